@@ -1,0 +1,1 @@
+"""What every layer shares: array checks, size limits, compilation and safe writing."""

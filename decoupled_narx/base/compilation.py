@@ -1,0 +1,49 @@
+"""Numba settings for every compiled loop, and the notice that compiling has begun."""
+
+import logging
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Sums may be reordered and fused. NaN and infinity keep their meaning: they mark missing
+# samples and divergence.
+_OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "fastmath": {"contract", "reassoc", "nsz"},
+    "error_model": "numpy",
+}
+
+
+def compiled(function: Function) -> Function:
+    """Compile on first use, and keep the result on disk if any cache folder is writable."""
+    try:
+        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+    except RuntimeError:
+        return cast(Function, numba.njit(**_OPTIONS)(function))
+
+
+def inlined(function: Function) -> Function:
+    """Mark a piece of a compiled loop that is pasted into its callers."""
+    return cast(Function, numba.njit(inline="always", **_OPTIONS)(function))
+
+
+class _Notice(event.Listener):
+    given = False
+
+    def on_start(self, compilation: Any) -> None:
+        module = compilation.data["dispatcher"].py_func.__module__ or ""
+        if module.startswith("decoupled_narx") and not self.given:
+            self.given = True
+            logging.getLogger("decoupled_narx").warning(
+                "decoupled_narx: compiling for this machine; this takes a few seconds, once."
+            )
+
+    def on_end(self, compilation: Any) -> None:
+        """Only the start is announced."""
+
+
+event.register("numba:compile", _Notice())

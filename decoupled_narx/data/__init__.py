@@ -1,0 +1,1 @@
+"""Records, lags, regressors, excitation signals and file readers."""

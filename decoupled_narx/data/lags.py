@@ -1,0 +1,162 @@
+"""Which past samples a model looks at.
+
+The regressor vector z lists the lagged outputs y, then the lagged inputs u, then the lagged
+one-step errors e, channel by channel. Signals are stored side by side in that same order.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from decoupled_narx.base.arrays import Array, Indices, Mask, whole_number
+from decoupled_narx.base.limits import MAX_LAG, MAX_REGRESSORS, check_limit
+from decoupled_narx.data.record import Names, Record
+
+LagSpec = int | Sequence[int] | Sequence[int | Sequence[int]]
+ChannelLags = tuple[tuple[int, ...], ...]
+
+
+@dataclass(frozen=True)
+class Lags:
+    """The lags of each output, input and noise channel. Build one with `Lags.of`."""
+
+    outputs: ChannelLags
+    inputs: ChannelLags
+    noise: ChannelLags
+
+    @classmethod
+    def of(
+        cls,
+        output_lags: LagSpec,
+        input_lags: LagSpec,
+        noise_lags: LagSpec = 0,
+        *,
+        n_outputs: int = 1,
+        n_inputs: int = 1,
+    ) -> "Lags":
+        """Read lags as `identify` takes them.
+
+        Parameters
+        ----------
+        output_lags, input_lags, noise_lags : int, list or list of lists
+            A number n means y(t-1)…y(t-n), u(t)…u(t-n) or e(t-1)…e(t-n). A list names the lags
+            one by one, and a list of lists gives them per channel.
+        n_outputs, n_inputs : int
+            The numbers of channels.
+
+        Examples
+        --------
+        >>> Lags.of(2, [1, 3]).labels(("u",), ("y",))
+        ['y(t-1)', 'y(t-2)', 'u(t-1)', 'u(t-3)']
+        """
+        lags = cls(
+            _per_channel(output_lags, "output_lags", n_outputs, first=1),
+            _per_channel(input_lags, "input_lags", n_inputs, first=0),
+            _per_channel(noise_lags, "noise_lags", n_outputs, first=1),
+        )
+        check_limit(len(lags), MAX_REGRESSORS, "regressors", "use fewer lags")
+        if len(lags) == 0:
+            raise ValueError("there are no regressors: give at least one output or input lag")
+        return lags
+
+    def __len__(self) -> int:
+        return sum(map(len, self._channels))
+
+    @property
+    def _channels(self) -> ChannelLags:
+        return self.outputs + self.inputs + self.noise
+
+    @property
+    def n_outputs(self) -> int:
+        """The number of output channels."""
+        return len(self.outputs)
+
+    @property
+    def n_inputs(self) -> int:
+        """The number of input channels."""
+        return len(self.inputs)
+
+    @cached_property
+    def delay(self) -> Indices:
+        """The lag of each regressor."""
+        return np.array([lag for lags in self._channels for lag in lags], dtype=np.int64)
+
+    @cached_property
+    def channel(self) -> Indices:
+        """The column of [y, u, e] that each regressor reads."""
+        counts = list(map(len, self._channels))
+        return np.repeat(np.arange(len(counts), dtype=np.int64), counts)
+
+    @cached_property
+    def is_output(self) -> Mask:
+        """Which regressors are past outputs."""
+        return self.channel < self.n_outputs
+
+    @cached_property
+    def is_noise(self) -> Mask:
+        """Which regressors are past one-step errors."""
+        return self.channel >= self.n_outputs + self.n_inputs
+
+    @cached_property
+    def longest(self) -> int:
+        """The longest lag: how many samples of history a run needs."""
+        return int(self.delay.max(initial=0))
+
+    def keeping(self, keep: Mask) -> "Lags":
+        """These lags with only the marked regressors."""
+        kept = tuple(
+            tuple(self.delay[keep & (self.channel == channel)].tolist())
+            for channel in range(len(self._channels))
+        )
+        n = self.n_outputs
+        return Lags(kept[:n], kept[n:-n], kept[-n:])
+
+    def channel_names(self, input_names: Names, output_names: Names) -> Names:
+        """The names of the columns [y, u, e]; noise names avoid the user's own."""
+        taken = output_names + input_names
+        noise = ("e",) if self.n_outputs == 1 else tuple(f"e_{name}" for name in output_names)
+        while set(noise) & set(taken):
+            noise = tuple(f"e{name}" for name in noise)
+        return taken + noise
+
+    def labels(self, input_names: Names, output_names: Names) -> list[str]:
+        """Each regressor as text, such as ``y(t-1)``."""
+        names = self.channel_names(input_names, output_names)
+        return [
+            f"{names[channel]}(t{f'-{delay}' if delay else ''})"
+            for channel, delay in zip(self.channel, self.delay, strict=True)
+        ]
+
+    def offsets(self, width: int) -> Indices:
+        """Where each regressor lies in flattened signals, relative to the start of its row."""
+        return self.channel - self.delay * width
+
+    def gather(self, signals: Array, rows: Indices) -> Array:
+        """The regressors (rows, m) at `rows` of the side-by-side signals [y, u, e]."""
+        width = signals.shape[1]
+        return signals.ravel().take(rows[:, None] * width + self.offsets(width))
+
+
+def side_by_side(record: Record) -> Array:
+    """The signals [y, u, e] of a record, with e at zero."""
+    return np.hstack([record.outputs, record.inputs, np.zeros_like(record.outputs)])
+
+
+def _per_channel(spec: Any, name: str, channels: int, first: int) -> ChannelLags:
+    if not isinstance(spec, Iterable) or isinstance(spec, str):
+        return (_lags(spec, name, first),) * channels
+    entries = list(spec)
+    if not any(isinstance(entry, Iterable) for entry in entries):
+        return (_lags(entries, name, first),) * channels
+    if len(entries) != channels:
+        raise ValueError(f"{name} lists {len(entries)} channel(s), but there are {channels}")
+    return tuple(_lags(entry, name, first) for entry in entries)
+
+
+def _lags(spec: Any, name: str, first: int) -> tuple[int, ...]:
+    if not isinstance(spec, Iterable) or isinstance(spec, str):
+        return tuple(range(first, whole_number(spec, name, 0, MAX_LAG) + 1))
+    return tuple(sorted({whole_number(lag, f"a lag in {name}", first, MAX_LAG) for lag in spec}))

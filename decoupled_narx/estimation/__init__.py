@@ -1,0 +1,1 @@
+"""From records to a model: the coupled fit, refinement and the structure search."""

@@ -1,0 +1,1 @@
+"""Static maps with exact derivatives: the coupled polynomial and the decoupled function."""

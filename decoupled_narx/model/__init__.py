@@ -1,0 +1,1 @@
+"""Lags plus a static map: the recursion, its sensitivities, the equation and the file."""

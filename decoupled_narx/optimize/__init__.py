@@ -1,0 +1,1 @@
+"""The one Levenberg–Marquardt solver and the normal equations that it takes."""

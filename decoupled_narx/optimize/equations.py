@@ -1,0 +1,105 @@
+"""Normal equations JᵀJ δ = Jᵀr, where r is target minus model and J the model's Jacobian."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from scipy.linalg import cho_solve_banded, cholesky_banded, lapack
+
+from decoupled_narx.base.arrays import Array
+
+_ROUNDING = 1e-14
+
+
+class Linearization(Protocol):
+    """A least-squares problem near one point."""
+
+    def step(self, damping: float) -> tuple[Array, float]:
+        """The damped Gauss–Newton step, and the fall in the sum of squares that it promises."""
+
+
+def solve_gram(gram: Array, right: Array) -> Array:
+    """Solve a positive semi-definite system. Directions lost to rounding come out near zero."""
+    if len(gram) == 0:
+        return np.zeros(right.shape)
+    diagonal = np.maximum(gram.diagonal(), 0)
+    diagonal = diagonal + (_ROUNDING * diagonal.max() or 1.0)
+    for jitter in _ROUNDING * 100.0 ** np.arange(8):
+        shifted = gram.copy()
+        shifted.flat[:: len(gram) + 1] += jitter * diagonal
+        factor, failed = lapack.dpotrf(shifted.T, lower=True, overwrite_a=True, clean=False)
+        if not failed:
+            return lapack.dpotrs(factor, right, lower=True)[0]
+    return np.zeros(right.shape)
+
+
+@dataclass(frozen=True)
+class NormalEquations:
+    """Dense normal equations.
+
+    Attributes
+    ----------
+    gram : ndarray of shape (p, p)
+        JᵀJ.
+    gradient : ndarray of shape (p,)
+        Jᵀr.
+    metric : ndarray of shape (p,), optional
+        How strongly each unknown is damped; the diagonal of `gram` by default. Unknowns with a
+        zero are eliminated exactly, which makes the step that of separable least squares.
+    """
+
+    gram: Array
+    gradient: Array
+    metric: Array | None = None
+
+    def step(self, damping: float) -> tuple[Array, float]:
+        """The damped Gauss–Newton step, and the fall in the sum of squares that it promises."""
+        extra = damping * (self.gram.diagonal() if self.metric is None else self.metric)
+        step = solve_gram(self.gram + np.diag(extra), self.gradient)
+        return step, float(step @ (self.gradient + extra * step))
+
+
+@dataclass(frozen=True)
+class BorderedEquations:
+    """Normal equations in a few shared unknowns followed by a long chain of local ones.
+
+    Attributes
+    ----------
+    shared : NormalEquations
+        The block of the p shared unknowns.
+    band : ndarray of shape (bandwidth, k)
+        The block of the k local unknowns, in LAPACK's lower banded form.
+    border : ndarray of shape (k, p)
+        The block that couples the two.
+    gradient : ndarray of shape (k,)
+        Jᵀr of the local unknowns.
+    """
+
+    shared: NormalEquations
+    band: Array
+    border: Array
+    gradient: Array
+
+    def _eliminate(self, damping: float) -> tuple[NormalEquations, Array]:
+        band = self.band.copy()
+        band[0] += (damping + 100 * _ROUNDING) * band[0] + _ROUNDING
+        factor = cholesky_banded(band, lower=True, check_finite=False)
+        right = np.column_stack([self.border, self.gradient])
+        solved = cho_solve_banded((factor, True), right, check_finite=False)
+        known = self.border.T @ solved
+        gram, gradient = self.shared.gram - known[:, :-1], self.shared.gradient - known[:, -1]
+        return NormalEquations(gram, gradient, self.shared.metric), solved
+
+    def reduced(self) -> NormalEquations:
+        """The equations of the shared unknowns once the local ones are eliminated."""
+        return self._eliminate(0.0)[0] if len(self.gradient) else self.shared
+
+    def step(self, damping: float) -> tuple[Array, float]:
+        """The damped step in all unknowns, at a cost linear in the length of the chain."""
+        if len(self.gradient) == 0:
+            return self.shared.step(damping)
+        reduced, solved = self._eliminate(damping)
+        shared, fall = reduced.step(damping)
+        local = solved[:, -1] - solved[:, :-1] @ shared
+        fall += self.gradient @ solved[:, -1] + damping * (self.band[0] * local) @ local
+        return np.concatenate([shared, local]), float(fall)
