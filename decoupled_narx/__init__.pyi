@@ -1,5 +1,11 @@
+from .analysis.scores import fit_percent as fit_percent
+from .analysis.scores import rmse as rmse
+from .analysis.scores import score as score
 from .data.lags import Lags as Lags
 from .data.record import Record as Record
 from .functions.branch import Branch as Branch
 from .functions.decoupled import DecoupledFunction as DecoupledFunction
 from .functions.polynomial import Polynomial as Polynomial
+from .model.file import load as load
+from .model.narx import Model as Model
+from .model.recursion import DivergenceError as DivergenceError

@@ -59,6 +59,8 @@ class Branch:
             raise ValueError("a branch needs a finite center and a positive scale")
         if not (self.edge >= 0 and self.stretch >= 0):
             raise ValueError("a branch's edge and stretch cannot be negative")
+        if len(pieces) > 1 and self.edge < 1:
+            raise ValueError("a branch with knots needs an edge of at least 1")
         numbers = ("center", "scale", "edge", "stretch")
         set_fields(self, pieces=pieces, **{name: float(getattr(self, name)) for name in numbers})
 

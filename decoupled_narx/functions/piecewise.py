@@ -34,9 +34,9 @@ def _evaluate(table: Array, s: Array, edge: float, stretch: float, order: int) -
         piece, inside, tail, bend = locate(s[k], edge, stretch, count)
         slope = 1 - bend * bend
         # The result is a multiple of the piece's own derivative plus a multiple of its slope.
-        own = 1.0 if order == 0 or inside == s[k] and edge > 0 else 0.0
+        own = 1.0 if order == 0 or (inside == s[k] and edge > 0) else 0.0
         of_slope = (tail, slope, -2 * bend * slope, slope * (6 * bend * bend - 2))[order]
-        if order > 0 and (own or order > 1 and abs(tail) < stretch):
+        if order > 0 and (own or (order > 1 and abs(tail) < stretch)):
             of_slope = 0.0
         for first, weight in ((order, own), (1, of_slope)):
             for power in range(first, powers if weight else 0):

@@ -1,0 +1,1 @@
+"""What a model is worth: scores, residual tests, complexity, uncertainty and linearisation."""

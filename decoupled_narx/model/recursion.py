@@ -1,0 +1,140 @@
+"""The one recursion: evaluate the static map row by row along a tape."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from decoupled_narx.base.arrays import Array, Indices, Mask
+from decoupled_narx.base.compilation import compiled
+from decoupled_narx.functions.decoupled import StaticMap
+from decoupled_narx.functions.piecewise import locate
+from decoupled_narx.functions.polynomial import Polynomial
+from decoupled_narx.model.tape import Tape
+
+OVERFLOW = 1e150
+
+
+class DivergenceError(ArithmeticError):
+    """A run left all reasonable bounds. `sample` is where, counted from 0."""
+
+    def __init__(self, sample: int) -> None:
+        super().__init__(sample)
+        self.sample = sample
+
+    def __str__(self) -> str:
+        return (
+            f"the model diverged at sample {self.sample}; keep the input within the range that "
+            "it was fitted on, or use a decoupled model whose output is bounded"
+        )
+
+
+class Packed(NamedTuple):
+    """Either kind of static map as plain arrays; the part that a map lacks is empty.
+
+    ``matrix @ (z − center) + offset`` gives the n linear parts, then the r branch variables s.
+    """
+
+    center: Array
+    matrix: Array
+    offset: Array
+    W: Array
+    pieces: Array  # (r, pieces, powers), padded with zeros
+    shapes: Array  # (r, 3): each branch's edge, stretch and number of pieces
+    factors: Indices = np.empty((0, 1), dtype=np.int64)  # the coupled terms
+    coefficients: Array = np.empty((0, 0))  # (terms, n)
+
+
+def pack(f: StaticMap) -> Packed:
+    """Lay out a static map for the recursion."""
+    n, m = f.n_outputs, f.n_inputs
+    if isinstance(f, Polynomial):
+        no_branches = np.empty((n, 0)), np.empty((0, 1, 1)), np.empty((0, 3))
+        terms = f.factors, f.coefficients.T.copy()
+        return Packed(f.center.copy(), np.zeros((n, m)), np.zeros(n), *no_branches, *terms)
+    sizes = np.reshape([g.pieces.shape for g in f.branches], (-1, 2)).astype(int)
+    pieces = np.zeros((len(sizes), *sizes.max(axis=0, initial=1)))
+    for padded, g in zip(pieces, f.branches, strict=True):
+        padded[: len(g.pieces), : g.degree + 1] = g.pieces
+    shapes = np.reshape([(g.edge, g.stretch, len(g.pieces)) for g in f.branches], (-1, 3))
+    matrix, offset = f.inner_map(np.zeros(m))
+    return Packed(np.zeros(m), matrix.copy(), offset, f.W.copy(), pieces, shapes)
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """What the recursion computed: its own copy of the tape's signals, and the outputs.
+
+    `outputs` is NaN in the given rows. `diverged` is the row where the run was abandoned.
+    """
+
+    signals: Array
+    outputs: Array
+    diverged: int | None
+
+
+def run(f: Packed, tape: Tape, signals: Array | None = None, limit: float = OVERFLOW) -> Run:
+    """Run along `tape`, or along `signals` in place, until an output's size passes `limit`."""
+    signals = tape.signals.copy() if signals is None else signals
+    outputs = np.full(tape.targets.shape, np.nan)
+    offsets = tape.lags.offsets(signals.shape[1])
+    row = _recur(signals.reshape(-1), outputs, tape.active, tape.free, offsets, limit, *f)
+    return Run(signals, outputs, None if row < 0 else row)
+
+
+@compiled
+def _recur(
+    signals: Array,
+    outputs: Array,
+    active: Mask,
+    free: bool,
+    offsets: Indices,
+    limit: float,
+    center: Array,
+    matrix: Array,
+    offset: Array,
+    W: Array,
+    pieces: Array,
+    shapes: Array,
+    factors: Indices,
+    coefficients: Array,
+) -> int:
+    (n, r), m = W.shape, len(center)
+    width = len(signals) // max(len(active), 1)
+    z, inner = np.ones(m + 1), np.empty(n + r)
+    for t in range(len(active)):
+        if not active[t]:
+            continue
+        row = t * width
+        for j in range(m):
+            z[j] = signals[np.uint64(row + offsets[j])] - center[j]
+        for i in range(n + r):
+            total = offset[i]
+            for j in range(m):
+                total += matrix[i, j] * z[j]
+            inner[i] = total
+        for i in range(r):
+            piece, s, tail, _ = locate(inner[n + i], shapes[i, 0], shapes[i, 1], int(shapes[i, 2]))
+            value = slope = 0.0
+            for power in range(pieces.shape[2] - 1, -1, -1):
+                slope = slope * s + value
+                value = value * s + pieces[i, np.uint64(piece), np.uint64(power)]
+            inner[n + i] = value + slope * tail
+        for k in range(len(factors)):
+            term = 1.0
+            for j in range(factors.shape[1]):
+                term *= z[np.uint64(factors[k, j])]
+            for o in range(n):
+                inner[o] += coefficients[k, o] * term
+        for o in range(n):
+            y = inner[o]
+            for i in range(r):
+                y += W[o, i] * inner[n + i]
+            if not abs(y) <= limit:
+                return t
+            outputs[t, o] = y
+            error = signals[row + o] - y
+            signals[row + width - n + o] = 0.0 if free or np.isnan(error) else error
+            if free:
+                signals[row + o] = y
+    return -1

@@ -1,0 +1,60 @@
+"""The poles of a model's linear part, and what they prove."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from decoupled_narx.base.arrays import Array, Mask
+from decoupled_narx.data.lags import Lags
+from decoupled_narx.functions.decoupled import DecoupledFunction, StaticMap
+
+MARGIN = 1e-9  # a pole this close to the unit circle is on it
+
+
+def companion(A: Array, lags: Lags, fed_back: Mask) -> Array:
+    """The transition matrix of ``x(t) = A z``, where the `fed_back` regressors are past x."""
+    n, delay = lags.n_outputs, lags.delay[fed_back]
+    source = lags.channel[fed_back] - lags.is_noise[fed_back] * (n + lags.n_inputs)
+    matrix = np.eye(n * int(delay.max(initial=1)), k=-n)
+    matrix[:n, (delay - 1) * n + source] = A[:, fed_back]
+    return matrix
+
+
+def poles(A: Array, lags: Lags) -> NDArray[np.complex128]:
+    """The poles of the free run of ``y(t) = A z``."""
+    return np.linalg.eigvals(companion(A, lags, lags.is_output)).astype(np.complex128)
+
+
+def radius(A: Array, lags: Lags) -> float:
+    """The size of the largest pole of the free run."""
+    return float(np.abs(poles(A, lags)).max())
+
+
+def predictor_radius(A: Array, lags: Lags) -> float:
+    """The size of the largest pole of the one-step predictor, which feeds back its errors."""
+    return float(np.abs(np.linalg.eigvals(companion(-A, lags, lags.is_noise))).max())
+
+
+def is_bounded(f: StaticMap, lags: Lags) -> bool:
+    """Whether every bounded input provably gives a bounded free run.
+
+    That holds if the model is a stable linear filter whose other terms are bounded, or depend on
+    the inputs alone. False means that there is no such proof, not that the model diverges.
+    """
+    if isinstance(f, DecoupledFunction):
+        fed_back = f.V[lags.is_output].any(axis=0) & f.W.any(axis=0)
+        tame = all(np.isfinite(g.bound) for g, fed in zip(f.branches, fed_back, strict=True) if fed)
+        return tame and radius(f.A, lags) < 1 - MARGIN
+    used = f.exponents[f.coefficients.any(axis=0)]
+    tame = not (used[:, lags.is_output].any(axis=1) & (used.sum(axis=1) > 1)).any()
+    return tame and radius(f.jacobian(f.center), lags) < 1 - MARGIN
+
+
+def integrators(f: DecoupledFunction, lags: Lags) -> tuple[int, ...]:
+    """The outputs that carry their own level on unchanged, while nothing else depends on it."""
+    found = []
+    for output in range(lags.n_outputs):
+        inner = np.vstack([f.A, f.V.T])[:, lags.channel == output]
+        excess = inner.sum(axis=1) - (np.arange(len(inner)) == output)
+        if (np.abs(excess) <= 1e-12 * np.abs(inner).sum(axis=1)).all():
+            found.append(output)
+    return tuple(found)

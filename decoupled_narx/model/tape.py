@@ -1,0 +1,183 @@
+"""Records laid out for the recursion.
+
+A tape is a row of windows. Each opens with as many given rows as the longest lag, and the
+recursion computes the rest, so no regressor reaches into another window. One-step prediction,
+k-step prediction, free runs and multiple shooting differ only in how the windows are cut.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from decoupled_narx.base.arrays import Array, Indices, Mask
+from decoupled_narx.data.lags import Lags, side_by_side
+from decoupled_narx.data.record import Record
+
+
+@dataclass(frozen=True, eq=False)
+class Tape:
+    """Windows of signals, end to end.
+
+    Attributes
+    ----------
+    lags : Lags
+    signals : ndarray of shape (rows, channels)
+        [y, u, e] side by side.
+    targets : ndarray of shape (rows, n)
+        The measured outputs, or NaN where an error does not count.
+    active : ndarray of shape (rows,)
+        The rows that the recursion computes.
+    bounds : ndarray of shape (windows + 1,)
+        The first row of each window, and the end of the last.
+    origins : ndarray of shape (windows,)
+        The sample that each window's first row is, counting through all the records.
+    continues : ndarray of shape (windows,)
+        The windows that take up the run of the one before.
+    free : bool
+        Whether computed outputs are fed back. If not, measured ones are, with their errors e.
+    """
+
+    lags: Lags
+    signals: Array
+    targets: Array
+    active: Mask
+    bounds: Indices
+    origins: Indices
+    continues: Mask
+    free: bool
+
+    @property
+    def source(self) -> Indices:
+        """The sample that each row is, counting through all the records."""
+        return _ranges(self.origins, self.origins + np.diff(self.bounds))
+
+    @cached_property
+    def rows(self) -> Indices:
+        """The computed rows that have a target."""
+        return np.flatnonzero(self.active & ~np.isnan(self.targets).all(axis=1))
+
+    @cached_property
+    def count(self) -> int:
+        """The number of errors that count."""
+        return int(np.count_nonzero(~np.isnan(self.targets[self.active])))
+
+    def sample(self, limit: int) -> Indices:
+        """At most `limit` of `rows`, spread over the tape with no fixed stride."""
+        if len(self.rows) <= limit:
+            return self.rows
+        golden = np.arange(limit) * (np.sqrt(5) - 1) / 2 % 1
+        return self.rows[np.unique((golden * len(self.rows)).astype(np.int64))]
+
+    def regressors(self, rows: Indices) -> Array:
+        """The regressors z at `rows`."""
+        return self.lags.gather(self.signals, rows)
+
+
+def one_step(records: Sequence[Record], lags: Lags) -> Tape:
+    """Predict each sample whose regressors were all measured."""
+    signals, bounds = joined(records)
+    active = complete_rows(signals, bounds, lags, np.ones(len(lags), dtype=bool))
+    targets = np.where(active[:, None], signals[:, : lags.n_outputs], np.nan)
+    continues = np.zeros(len(records), dtype=bool)
+    return Tape(lags, signals, targets, active, bounds, bounds[:-1], continues, free=False)
+
+
+def free_run(records: Sequence[Record], lags: Lags, segment: int | None = None) -> Tape:
+    """Run freely over each stretch of known inputs, restarting every `segment` samples.
+
+    The run goes on across missing outputs. Where it starts, they are interpolated.
+    """
+    signals, bounds = joined(records)
+    n = lags.n_outputs
+    known = complete_rows(signals, bounds, lags, ~lags.is_output)
+    changes = np.flatnonzero(np.diff(known, prepend=False, append=False))
+    first, last = changes[::2], changes[1::2]
+    length = segment or len(signals)
+    counts = -(-(last - first) // length)
+    position = _ranges(np.zeros_like(counts), counts)
+    starts = np.repeat(first, counts) + length * position
+    stops = np.minimum(starts + length, np.repeat(last, counts))
+    tape = windows(signals, lags, starts, stops)
+    continues = position > 0
+    tape.targets[np.repeat(continues, np.diff(tape.bounds)) & ~tape.active] = np.nan
+    if np.isnan(signals[:, :n]).any():
+        filled = np.vstack([_interpolated(record.outputs) for record in records])
+        tape.signals[:, :n] = filled[tape.source]
+    return replace(tape, continues=continues)
+
+
+def k_step(signals: Array, lags: Lags, ends: Indices, horizon: int) -> Tape:
+    """Run freely for `horizon` samples up to each of the rows `ends`; only those rows count."""
+    tape = windows(signals, lags, ends + 1 - horizon, ends + 1)
+    tape.targets[:] = np.nan
+    tape.targets[tape.bounds[1:] - 1] = signals[ends, : lags.n_outputs]
+    return tape
+
+
+def reachable(tape: Tape, horizon: int) -> Indices:
+    """The rows of a one-step tape that can be predicted from `horizon` samples back."""
+    lags = tape.lags
+    known = complete_rows(tape.signals, tape.bounds, lags, ~lags.is_output)
+    unknown_so_far = np.concatenate([[0], np.cumsum(~known)])
+    starts = np.arange(max(len(known) - horizon + 1, 0))
+    usable = unknown_so_far[starts + horizon] == unknown_so_far[starts]
+    # Only the outputs from before the start have to be measured.
+    for delay, channel in zip(lags.delay[lags.is_output], lags.channel, strict=False):
+        missing_so_far = np.concatenate([[0], np.cumsum(np.isnan(tape.signals[:, channel]))])
+        oldest = np.maximum(starts - delay, 0)
+        newest = np.minimum(oldest + min(delay, horizon), len(known))
+        usable &= missing_so_far[newest] == missing_so_far[oldest]
+    return starts[usable] + horizon - 1
+
+
+def windows(signals: Array, lags: Lags, starts: Indices, stops: Indices) -> Tape:
+    """Free runs over the rows starts[i]:stops[i] of `signals`."""
+    origins = starts - lags.longest
+    source, lengths = _ranges(origins, stops), stops - origins
+    copied = signals.take(source, axis=0)
+    active = source >= np.repeat(starts, lengths)
+    bounds = np.concatenate([[0], np.cumsum(lengths)])
+    targets = copied[:, : lags.n_outputs].copy()
+    continues = np.zeros(len(starts), dtype=bool)
+    return Tape(lags, copied, targets, active, bounds, origins, continues, free=True)
+
+
+def single_run(signals: Array, lags: Lags) -> Tape:
+    """One free run over all of `signals`, which are not copied."""
+    bounds = np.array([0, len(signals)])
+    active = np.arange(len(signals)) >= lags.longest
+    targets = signals[:, : lags.n_outputs]
+    return Tape(lags, signals, targets, active, bounds, bounds[:1], np.zeros(1, bool), free=True)
+
+
+def joined(records: Sequence[Record]) -> tuple[Array, Indices]:
+    """The signals of all records end to end, and the rows where the records begin and end."""
+    bounds = np.cumsum([0, *map(len, records)])
+    return np.vstack([side_by_side(record) for record in records]), bounds
+
+
+def complete_rows(signals: Array, bounds: Indices, lags: Lags, needed: Mask) -> Mask:
+    """The rows with a full history in their own record, and none of `needed` missing."""
+    complete = np.ones(len(signals), dtype=bool)
+    complete[_ranges(bounds[:-1], np.minimum(bounds[:-1] + lags.longest, bounds[1:]))] = False
+    row, column = np.nonzero(np.isnan(signals))
+    if len(row):
+        for delay, channel in zip(lags.delay[needed], lags.channel[needed], strict=True):
+            touched = row[column == channel] + delay
+            complete[touched[touched < len(signals)]] = False
+    return complete
+
+
+def _ranges(starts: Indices, stops: Indices) -> Indices:
+    lengths = stops - starts
+    return np.arange(lengths.sum()) + np.repeat(stops - np.cumsum(lengths), lengths)
+
+
+def _interpolated(outputs: Array) -> Array:
+    filled, time = outputs.copy(), np.arange(len(outputs))
+    for column in filled.T:
+        known = ~np.isnan(column)
+        column[:] = np.interp(time, time[known], column[known]) if known.any() else 0.0
+    return filled
