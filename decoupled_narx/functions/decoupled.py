@@ -145,7 +145,7 @@ class DecoupledFunction:
         return Polynomial(expanded.exponents, expanded.coefficients, origin)
 
     def inner_map(self, origin: Array) -> tuple[Array, Array]:
-        """The matrix and offset that take z − origin to the n linear parts and the r variables s."""
+        """The matrix and offset from z − origin to the n linear parts and the r variables s."""
         centers, scales = np.reshape([(g.center, g.scale) for g in self.branches], (-1, 2)).T
         matrix = np.vstack([self.A, (self.V / scales).T])
         offset = np.concatenate([self.c + self.A @ origin, (origin @ self.V - centers) / scales])

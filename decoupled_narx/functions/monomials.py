@@ -27,12 +27,11 @@ def all_exponents(variables: int, degree: int) -> Indices:
 
 def factor_table(exponents: Indices) -> Indices:
     """Each term as a list of the variables that it multiplies, padded with m, which means 1."""
-    terms, variables = exponents.shape
     degrees = exponents.sum(axis=1)
     width = max(int(degrees.max(initial=0)), 1)
     counts = np.column_stack([exponents, width - degrees])
     term, variable = np.nonzero(counts)
-    return np.repeat(variable, counts[term, variable]).reshape(terms, width)
+    return np.repeat(variable, counts[term, variable]).reshape(-1, width)
 
 
 def monomials(factors: Indices, z: Array) -> Array:

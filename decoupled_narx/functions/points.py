@@ -34,10 +34,13 @@ class Whitening:
     matrix : ndarray of shape (m, q)
         Columns run from the widest direction to the narrowest. Constant and duplicated
         variables leave q < m. The coordinates do not depend on the variables' units.
+    widths : ndarray of shape (q,)
+        The spread along each direction when every variable has unit spread.
     """
 
     mean: Array
     matrix: Array
+    widths: Array
 
     @classmethod
     def of(cls, points: Array) -> "Whitening":
@@ -49,7 +52,7 @@ class Whitening:
         keep = widths > _NULL * widths.max(initial=0)
         directions = directions[keep].T
         signs = np.where(np.sqrt(np.arange(2, len(mean) + 2)) @ directions < 0, -1, 1)
-        return cls(mean, inverse[:, None] * directions * (signs / widths[keep]))
+        return cls(mean, inverse[:, None] * directions * (signs / widths[keep]), widths[keep])
 
     def __call__(self, z: Array) -> Array:
         """The coordinates (N, q) of the points `z` (N, m)."""

@@ -165,7 +165,7 @@ def load(path: PathLike) -> Model:
         raise ValueError(f"{invalid}: {error}") from None
     if checksum not in (None, _checksum(body)):
         raise ValueError(
-            f'{invalid}: it does not match its checksum. To keep an edit, delete the "checksum" line'
+            f'{invalid}: it does not match its checksum; to keep an edit, delete "checksum"'
         )
     return model
 

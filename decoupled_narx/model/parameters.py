@@ -45,8 +45,9 @@ class Frame:
             own = np.flatnonzero(lags.channel == output)
             base[output, own[0]] = 1
             differences[own[0], own] -= 1
-        matrix = differences @ Whitening.of(points @ differences).matrix
-        return cls(points, Whitening(points.mean(axis=0), matrix), base, scale)
+        inner = Whitening.of(points @ differences)
+        whitening = Whitening(points.mean(axis=0), differences @ inner.matrix, inner.widths)
+        return cls(points, whitening, base, scale)
 
     def __len__(self) -> int:
         return self.whitening.matrix.shape[1] + 1
