@@ -1,3 +1,4 @@
+from . import analysis as analysis
 from .analysis.scores import fit_percent as fit_percent
 from .analysis.scores import rmse as rmse
 from .analysis.scores import score as score
@@ -9,3 +10,4 @@ from .functions.polynomial import Polynomial as Polynomial
 from .model.file import load as load
 from .model.narx import Model as Model
 from .model.recursion import DivergenceError as DivergenceError
+from .model.state_space import StateSpace as StateSpace

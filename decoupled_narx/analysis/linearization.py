@@ -1,0 +1,227 @@
+"""Where a model can rest, and the linear model that holds near such a point."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from decoupled_narx.base.arrays import Array, Mask, real_array
+from decoupled_narx.functions.decoupled import DecoupledFunction
+from decoupled_narx.model import stability
+from decoupled_narx.model.narx import Model
+from decoupled_narx.model.state_space import Matrices, StateSpace, as_vector
+
+_STARTS = 256
+_NEWTON_STEPS = 80
+_ROUNDING = 1e-12
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Linearization:
+    """A model near constant inputs and outputs, in deviations from them.
+
+    Its innovations form is ``x⁺ = A x + B u + K e`` and ``y = C x + D u + e``, where K is the
+    Kalman gain and x is the state of `StateSpace`.
+
+    Attributes
+    ----------
+    model : Model
+        The model that was linearised.
+    u, y : ndarray of shapes (inputs,) and (outputs,)
+        The operating point.
+    """
+
+    model: Model
+    u: Array
+    y: Array
+
+    def __repr__(self) -> str:
+        names, values = self.model.input_names + self.model.output_names, (*self.u, *self.y)
+        point = ", ".join(f"{name}={value:.6g}" for name, value in zip(names, values, strict=True))
+        return f"Linearization({point}, {'stable' if self.is_stable else 'not stable'})"
+
+    @cached_property
+    def slopes(self) -> Array:
+        """The map's Jacobian (outputs, regressors): the linear model's coefficients."""
+        return self.model.function.jacobian(_held(self.model, self.u, self.y))
+
+    @property
+    def drift(self) -> Array:
+        """How far the outputs move from `y` in one step; zero at an equilibrium."""
+        return self.model.function(_held(self.model, self.u, self.y)) - self.y
+
+    @property
+    def x(self) -> Array:
+        """The state at the operating point."""
+        sample = np.concatenate([self.y, self.u, np.zeros_like(self.y)])
+        return sample[StateSpace(self.model).layout.channel]
+
+    @cached_property
+    def matrices(self) -> Matrices:
+        """A, B, C, D and K as a named tuple."""
+        return StateSpace(self.model).matrices(self.slopes)
+
+    A = property(lambda self: self.matrices.A, doc="The transition matrix (states, states).")
+    B = property(lambda self: self.matrices.B, doc="The input matrix (states, inputs).")
+    C = property(lambda self: self.matrices.C, doc="The output matrix (outputs, states).")
+    D = property(lambda self: self.matrices.D, doc="The feedthrough (outputs, inputs).")
+    K = property(lambda self: self.matrices.K, doc="The Kalman gain (states, outputs).")
+
+    @cached_property
+    def poles(self) -> NDArray[np.complex128]:
+        """The poles in the z-plane, largest first, without those that only delay a signal."""
+        found = stability.poles(self.slopes, self.model.lags)
+        count = sum(max(own, default=0) for own in self.model.lags.outputs)
+        return found[np.argsort(-np.abs(found), kind="stable")][:count]
+
+    @property
+    def is_stable(self) -> bool:
+        """Whether small deviations die out. Along a continuum of equilibria they do not."""
+        return bool((np.abs(self.poles) < 1 - stability.MARGIN).all())
+
+    @property
+    def integrates(self) -> bool:
+        """Whether there is a pole at 1, as there is along a continuum of equilibria."""
+        return bool((np.abs(self.poles - 1) <= stability.MARGIN).any())
+
+    def frequency_response(self, frequencies: ArrayLike) -> NDArray[np.complex128]:
+        """The complex gains (frequencies, outputs, inputs); NaN at a pole.
+
+        `frequencies` are in cycles per unit of the model's `dt`, or per sample if it has none.
+        """
+        n, k = len(self.y), len(self.u)
+        gains = filter_response(self.model, self.slopes, frequencies)
+        loop = np.eye(n) - gains[:, :, :n]
+        regular = np.linalg.det(loop) != 0
+        response = np.full((len(gains), n, k), np.nan, dtype=np.complex128)
+        response[regular] = np.linalg.solve(loop[regular], gains[regular, :, n : n + k])
+        return response
+
+
+def filter_response(model: Model, weights: Array, frequencies: ArrayLike) -> NDArray[np.complex128]:
+    """The gains (frequencies, filters, channels) from [y, u, e] of the filters ``weights @ z``."""
+    lags, cycles = model.lags, real_array(frequencies, "frequencies").ravel() * (model.dt or 1)
+    delays = np.exp(-2j * np.pi * np.outer(cycles, lags.delay))
+    own = [lags.channel == channel for channel in range(2 * lags.n_outputs + lags.n_inputs)]
+    return np.stack([delays[:, at] @ weights[:, at].T for at in own], axis=2)
+
+
+def equilibria(model: Model, u: ArrayLike = ()) -> list[Linearization]:
+    """The outputs at which a model rests under constant inputs, from the lowest up.
+
+    They are found by Newton's method from 256 starts, in and far around the training range.
+
+    Parameters
+    ----------
+    model : Model
+    u : float or array_like of shape (inputs,)
+        The inputs; nothing for a time series.
+
+    Returns
+    -------
+    list of Linearization
+        One for each equilibrium; see its `y` and `is_stable`. A continuum is represented by its
+        point nearest the training mean, and there `integrates` is true.
+    """
+    rest = _Rest(model, as_vector(u, "u", model.lags.n_inputs))
+    candidates, found = rest.search(), []
+    candidates = candidates[rest.holds(candidates)]
+    while len(candidates):
+        first, others = candidates[0], candidates[1:]
+        found.append(first)
+        # Two points belong together if the model also rests between them.
+        candidates = others[~rest.holds(first + (others - first) / np.pi)]
+    return [Linearization(model, rest.u, y) for y in sorted(found, key=tuple)]
+
+
+def linearize(
+    model: Model, u: ArrayLike | None = None, y: ArrayLike | None = None
+) -> Linearization:
+    """The linear model that holds near an operating point.
+
+    Parameters
+    ----------
+    model : Model
+    u : float or array_like of shape (inputs,), optional
+        The constant inputs. A linear model needs none.
+    y : float or array_like of shape (outputs,), optional
+        The constant outputs, which need not be an equilibrium (see `Linearization.drift`). By
+        default they are the only equilibrium, or the only stable one. An output that integrates
+        is put at its training mean, since its level changes nothing.
+
+    Examples
+    --------
+    >>> from decoupled_narx import Lags
+    >>> lag = linearize(Model(Lags.of(1, [1]), DecoupledFunction.affine([[0.5, 1.0]])))
+    >>> lag.poles, lag.frequency_response(0.0).item()
+    (array([0.5+0.j]), (2+0j))
+    """
+    f, lags = model.function, model.lags
+    linear = not f.branches if isinstance(f, DecoupledFunction) else f.degree <= 1
+    if u is None and lags.n_inputs and not linear:
+        raise ValueError("a nonlinear model needs an operating point: give its inputs as u")
+    inputs = np.zeros(lags.n_inputs) if u is None else as_vector(u, "u", lags.n_inputs)
+    if y is not None:
+        return Linearization(model, inputs, as_vector(y, "y", lags.n_outputs))
+    found = equilibria(model, inputs)
+    found = [point for point in found if point.is_stable] or found
+    if len(found) == 1:
+        return found[0]
+    if not found and (
+        linear or (isinstance(f, DecoupledFunction) and stability.integrators(f, lags))
+    ):
+        return Linearization(model, inputs, _Rest(model, inputs).search()[0])
+    levels = "; ".join(", ".join(f"{value:.6g}" for value in point.y) for point in found[:10])
+    reason = f"several equilibria ({levels})" if found else "no equilibrium"
+    raise ValueError(f"the model has {reason} at this input, so give the outputs as y")
+
+
+def _held(model: Model, u: Array, y: Array) -> Array:
+    """The regressors (..., m) when the inputs stay at `u` and the outputs at `y` (..., n)."""
+    inputs = np.broadcast_to(u, (*y.shape[:-1], len(u)))
+    return np.concatenate([y, inputs, np.zeros_like(y)], axis=-1)[..., model.lags.channel]
+
+
+class _Rest:
+    """The equations ``f(y, …, y, u, …, u) = y`` for constant inputs u."""
+
+    def __init__(self, model: Model, u: Array) -> None:
+        self.model, self.u = model, u
+        n, seen = model.lags.n_outputs, model.coverage
+        self.reads = (model.lags.channel[:, None] == np.arange(n)).astype(float)
+        self.center, self.unit = np.zeros(n), np.ones(n)
+        if seen is not None:
+            self.center = seen.mean @ self.reads / np.maximum(self.reads.sum(axis=0), 1)
+            self.unit = seen.output_spread
+
+    def drift(self, y: Array) -> Array:
+        return (self.model.function(_held(self.model, self.u, y)) - y) / self.unit
+
+    def holds(self, y: Array) -> Mask:
+        size = 1 + np.abs(y / self.unit).max(axis=1)
+        return np.abs(self.drift(y)).max(axis=1) <= _ROUNDING * size
+
+    def search(self) -> Array:
+        """Where Newton's method ends from each start, the nearest to the center first."""
+        n = len(self.unit)
+        directions = np.random.default_rng(0).normal(size=(_STARTS, n))
+        distances = np.append(0, np.geomspace(1e-2, 1e2, _STARTS - 1))
+        y = self.center + self.unit * directions * distances[:, None]
+        lengths, moving = np.append(0, 0.25 ** np.arange(6))[:, None, None], np.arange(_STARTS)
+        with np.errstate(all="ignore"):
+            for _ in range(_NEWTON_STEPS):
+                trials = y[moving] + lengths * self._newton_step(y[moving])
+                best = np.nan_to_num(np.sum(self.drift(trials) ** 2, axis=2), nan=np.inf).argmin(0)
+                y[moving] = trials[best, np.arange(len(moving))]
+                if not len(moving := moving[best > 0]):
+                    break
+        return y[np.argsort(np.linalg.norm((y - self.center) / self.unit, axis=1), kind="stable")]
+
+    def _newton_step(self, y: Array) -> Array:
+        """The shortest step that cancels the drift, which never moves along a continuum."""
+        slopes = self.model.function.jacobian(_held(self.model, self.u, y)) @ self.reads
+        slopes = np.nan_to_num(slopes * self.unit / self.unit[:, None]) - np.eye(len(self.unit))
+        left, sizes, right = np.linalg.svd(slopes)
+        inverse = np.where(sizes > stability.MARGIN, 1 / sizes, 0)
+        return -self.unit * np.einsum("pki,pk,pjk,pj->pi", right, inverse, left, self.drift(y))
