@@ -11,3 +11,7 @@ from .model.file import load as load
 from .model.narx import Model as Model
 from .model.recursion import DivergenceError as DivergenceError
 from .model.state_space import StateSpace as StateSpace
+from .tensor.decoupling import decouple as decouple
+from .tensor.derivatives import Derivatives as Derivatives
+from .tensor.derivatives import hessian_tensor as hessian_tensor
+from .tensor.derivatives import jacobian_tensor as jacobian_tensor

@@ -1,0 +1,1 @@
+"""Derivative tensors, their canonical polyadic decomposition (CPD), and `decouple`."""

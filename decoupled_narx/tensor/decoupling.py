@@ -1,0 +1,176 @@
+"""`decouple`: from a coupled map f(z) to ``c + A z + W g(Vᵀ z)``.
+
+    map → derivatives at points → whitened tensors → CPD → V, W and branches → readable form
+
+f has m variables and n outputs, there are r branches, and the tensors hold N points.
+"""
+
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from decoupled_narx.base.arrays import one_of, whole_number
+from decoupled_narx.base.limits import MAX_BRANCHES, MAX_PARAMETERS, check_limit
+from decoupled_narx.functions.basis import Basis
+from decoupled_narx.functions.branch import FAMILIES, Family
+from decoupled_narx.optimize.solver import Status
+from decoupled_narx.tensor.constrained import ConstrainedProblem
+from decoupled_narx.tensor.derivatives import NAMES
+from decoupled_narx.tensor.readable import readable
+from decoupled_narx.tensor.result import Decoupling
+from decoupled_narx.tensor.sample import Sample
+from decoupled_narx.tensor.search import Search
+from decoupled_narx.tensor.sources import Source, read_source
+
+# The orders of derivative that each method fits, and whether it constrains the last factor.
+_METHODS = {
+    "jacobian": ((1,), False),
+    "jacobian-polynomial": ((1,), True),
+    "hessian": ((2,), False),
+    "hessian-polynomial": ((2,), True),
+    "joint": ((0, 1, 2), True),
+}
+METHODS = tuple(_METHODS)
+
+_DEGREE, _KNOTS = 7, 10  # where the map does not say
+_JOINT_ENTRIES, _HESSIAN_ENTRIES = 2_000_000, 25_000_000  # the largest Hessians used by default
+_MOST_SEARCHED = 50
+
+
+def decouple(
+    f: Any,
+    branches: int | None = None,
+    *,
+    variables: Sequence[Any] | None = None,
+    points: ArrayLike | None = None,
+    method: str | None = None,
+    basis: Family = "polynomial",
+    degree: int | None = None,
+    knots: int | None = None,
+    smoothing: float = 1e-10,
+    tolerance: float | None = None,
+    restarts: int | None = None,
+    max_iterations: int = 100,
+    seed: int = 0,
+) -> Decoupling:
+    """Write a map as ``c + A z + W g(Vᵀ z)``, with one univariate function g_i per branch.
+
+    Parameters
+    ----------
+    f : Polynomial, DecoupledFunction, SymPy expressions, fitted model or Derivatives
+        The map. Expressions, one per output, must be polynomials unless `basis` is another.
+    branches : int, optional
+        The number of branches; by default the fewest that meet `tolerance`.
+    variables : sequence of sympy.Symbol, optional
+        The variables in order; by default the symbols of the expressions, sorted by name.
+    points : array_like of shape (N, m), optional
+        Where the result must hold. By default a model's points are typical of its training data,
+        and other points fill the cube from -1 to 1 (about the center of a `Polynomial`).
+    method : str, optional
+        "jacobian" or "hessian" decomposes that tensor freely, and fits the branches afterwards.
+        "jacobian-polynomial" and "hessian-polynomial" hold the last factor to the branches
+        throughout, whatever the `basis`. "joint" does so for values, Jacobians and Hessians at
+        once, and is the default unless the tensors are large.
+    basis : {"polynomial", "spline", "tanh"}
+        The family of the branches.
+    degree : int, optional
+        The degree of polynomial branches; by default that of `f`, or 7 if it has none.
+    knots : int, optional
+        The number of inner knots of spline branches; 10 by default.
+    smoothing : float
+        The weight of the penalty on the curvature of spline branches.
+    tolerance : float, optional
+        The relative error that decides the number of branches: by default 1e-8 for polynomial
+        branches, and 1e-2 for the others.
+    restarts : int, optional
+        The most starts for one number of branches; by default 40, and fewer for large problems.
+        An exact fit ends them.
+    max_iterations : int
+        The most steps of each decomposition.
+    seed : int
+        Decides the points and the starts.
+
+    Returns
+    -------
+    Decoupling
+
+    Examples
+    --------
+    >>> from decoupled_narx import Polynomial
+    >>> f = Polynomial([[3, 0], [2, 1], [1, 2], [0, 3]], [1, 6, 12, 8])  # (z₁ + 2 z₂)³
+    >>> decouple(f).function.V
+    array([[1.],
+           [2.]])
+    """
+    one_of(method, "method", (None, *METHODS))
+    one_of(basis, "basis", FAMILIES)
+    if tolerance is None:
+        tolerance = 1e-8 if basis == "polynomial" else 1e-2
+    for name, value in (("tolerance", tolerance), ("smoothing", smoothing)):
+        if not (isinstance(value, Real) and 0 <= value < np.inf):
+            raise ValueError(f"{name} must be a number of at least 0, not {value!r}")
+    rank = None if branches is None else whole_number(branches, "branches", 0, MAX_BRANCHES)
+    restarts = None if restarts is None else whole_number(restarts, "restarts", 1)
+    max_iterations = whole_number(max_iterations, "max_iterations")
+    seed = whole_number(seed, "seed")
+
+    source = read_source(f, points, variables, polynomial=basis == "polynomial", seed=seed)
+    members = _basis(basis, degree, knots, source)
+    row = source.n_outputs + source.points.shape[1] + 1 + len(members)
+    check_limit((rank or 1) * row, MAX_PARAMETERS, "unknowns", "use fewer branches or variables")
+    method = method or _default_method(source)
+    wanted, constrained = _METHODS[method]
+    if not (orders := [order for order in wanted if order in source.orders]):
+        raise ValueError(f"method={method!r} needs {NAMES[wanted[0]]}, which were not given")
+
+    sample = Sample.of(source.points, source.evaluate, min(source.orders), orders)
+    penalty = smoothing if basis == "spline" else 0.0
+    problem = ConstrainedProblem(sample.points, sample.targets, members, penalty)
+    rng = np.random.default_rng([seed, 1])
+    search = Search(sample, problem, constrained, tolerance, restarts, max_iterations, rng)
+    if rank is None:
+        fits = search.over_ranks(min(_MOST_SEARCHED, MAX_PARAMETERS // row))
+        enough = [r for r, fit in fits.items() if fit.error <= max(tolerance, sample.rounding)]
+        lowest = min(fit.error for fit in fits.values())
+        best = fits[min(enough or [r for r, fit in fits.items() if fit.error <= 1.1 * lowest])]
+        status = Status.CONVERGED if enough else Status.ITERATION_LIMIT
+    else:
+        fits = search.with_rank(rank)
+        best = fits[min(fits)]
+        status = best.status
+    spare = 0 if rank is None else rank - best.rank
+    return Decoupling(
+        function=readable(best, spare, sample, source.points, members, rng),
+        error=best.error,
+        status=status,
+        history=tuple(np.sqrt(best.costs).tolist()),
+        curve={r: fits[r].error for r in sorted(fits)},
+        method=method,
+        order=max(orders),
+        points=source.points,
+        variables=source.variables,
+    )
+
+
+def _basis(family: Family, degree: int | None, knots: int | None, source: Source) -> Basis:
+    for name, value, owner in (("degree", degree, "polynomial"), ("knots", knots, "spline")):
+        if value is not None and family != owner:
+            raise ValueError(f"{name} is a setting of basis={owner!r}, not of basis={family!r}")
+    if family == "polynomial":
+        own = _DEGREE if source.degree is None else max(source.degree, 2)
+        return Basis(family, own if degree is None else degree)
+    return Basis(family, knots=0 if family == "tanh" else _KNOTS if knots is None else knots)
+
+
+def _default_method(source: Source) -> str:
+    """All that is known while that is cheap, then one tensor: Hessians for as long as they fit."""
+    count, m = source.points.shape
+    entries = count * source.n_outputs * m * m
+    if source.orders == (0,) or (len(source.orders) > 1 and entries <= _JOINT_ENTRIES):
+        return "joint"
+    if 2 in source.orders and (entries <= _HESSIAN_ENTRIES or 1 not in source.orders):
+        return "hessian-polynomial"
+    return "jacobian-polynomial"

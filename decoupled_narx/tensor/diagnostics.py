@@ -1,0 +1,77 @@
+"""Signs that the branches of a decoupled map should not be read one by one."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from decoupled_narx.base.arrays import Array
+from decoupled_narx.functions.decoupled import DecoupledFunction
+from decoupled_narx.tensor.terms import unit_rows
+
+_PARALLEL = 0.99  # the correlation of two branches' variables
+_CANCELLING = 10.0  # a branch's size over that of all branches together
+_NEGLIGIBLE = 1e-9
+
+
+@dataclass(frozen=True)
+class Diagnostics:
+    """How far the branches are determined. They are counted from 0, as the columns of V are.
+
+    Attributes
+    ----------
+    uniqueness_bound : int
+        Up to this many branches, the unstructured CPD of a generic tensor of this shape is
+        unique. The condition is sufficient only, and constrained fits are often unique past it.
+    parallel : tuple of (int, int)
+        Pairs of branches whose variables x_i have a correlation above 0.99 in size.
+    cancelling : tuple of int
+        Branches whose nonlinear part is over ten times that of the whole map.
+    quadratic : tuple of int
+        Branches with a constant second derivative. Several of them that act on the same mixture
+        of outputs can be traded for others.
+    unused : tuple of int
+        Branches that are zero, since fewer were enough.
+    """
+
+    uniqueness_bound: int
+    parallel: tuple[tuple[int, int], ...]
+    cancelling: tuple[int, ...]
+    quadratic: tuple[int, ...]
+    unused: tuple[int, ...]
+
+    @classmethod
+    def of(cls, f: DecoupledFunction, points: Array, order: int) -> "Diagnostics":
+        """Examine `f` over `points` (N, m), as found from derivatives of `order`."""
+        used = np.array([g.pieces.any() for g in f.branches], dtype=bool)
+        centered = points - points.mean(axis=0)
+        x = unit_rows(f.V.T @ centered.T) * used[:, None]
+        pairs = np.argwhere(np.triu(np.abs(x @ x.T) > _PARALLEL, 1))
+
+        affine = np.column_stack([np.ones(len(points)), unit_rows(centered.T).T])
+        g = f.branch_values(points)
+        g -= affine @ np.linalg.lstsq(affine, g)[0]
+        parts = np.abs(f.W) * np.linalg.norm(g, axis=0)
+        spread = np.linalg.norm(g @ f.W.T, axis=0)
+        floor = _NEGLIGIBLE * np.sqrt(len(points)) * f(points).std(axis=0)
+        cancelling = (parts > (_CANCELLING * spread + floor)[:, None]).any(axis=0)
+
+        curvature = f.branch_values(points, 2)
+        quadratic = curvature.std(axis=0) < _NEGLIGIBLE * np.abs(curvature.mean(axis=0))
+        return cls(
+            uniqueness_bound(f.n_inputs, f.n_outputs, order),
+            tuple((int(i), int(j)) for i, j in pairs),
+            *(tuple(np.flatnonzero(mask).tolist()) for mask in (cancelling, quadratic, ~used)),
+        )
+
+
+def uniqueness_bound(m: int, n: int, order: int) -> int:
+    """The largest r for which the 2 × 2 minors of r generic terms can be independent.
+
+    For Jacobians that is m(m−1)n(n−1) ≥ 2r(r−1) (De Lathauwer 2006). In general, there must be
+    as many quadratic equations that hold for every term w ⊗ v ⊗ … as there are pairs of terms.
+    """
+    entries = n * math.comb(m + order - 1, order)
+    products = math.comb(n + 1, 2) * math.comb(m + 2 * order - 1, 2 * order)
+    equations = math.comb(entries + 1, 2) - products
+    return (1 + math.isqrt(1 + 8 * equations)) // 2

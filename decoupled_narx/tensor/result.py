@@ -1,0 +1,131 @@
+"""What `decouple` returns, and how it prints."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from decoupled_narx.base.arrays import Array
+from decoupled_narx.functions.branch import Branch
+from decoupled_narx.functions.decoupled import DecoupledFunction
+from decoupled_narx.optimize.solver import Status
+from decoupled_narx.tensor.diagnostics import Diagnostics
+
+if TYPE_CHECKING:
+    from tensorly.cp_tensor import CPTensor
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Decoupling:
+    """A decoupled map and how well it fits. Printing it shows its equations.
+
+    Attributes
+    ----------
+    function : DecoupledFunction
+        ``c + A z + W g(Vᵀ z)``. Its `expand` gives the coupled polynomial back.
+    error : float
+        The RMS error at `points`, each output relative to its standard deviation. If no values
+        were given, the relative error of the lowest derivative that was.
+    status : Status
+        Why the best start stopped. A search for the number of branches has converged if it met
+        the tolerance, and has reached its iteration limit if not.
+    history : tuple of float
+        The relative error of the tensors before the best start's first step and after each.
+    curve : dict of int to float
+        The `error` for each number of branches that was tried.
+    method : str
+        The method used.
+    order : int
+        The highest derivative used: 1 for Jacobians, 2 for Hessians.
+    points : ndarray of shape (N, m)
+        Where the map was fitted.
+    variables : tuple or None
+        The variables of a formula, in the order of the rows of V.
+    """
+
+    function: DecoupledFunction
+    error: float
+    status: Status
+    history: tuple[float, ...]
+    curve: dict[int, float]
+    method: str
+    order: int
+    points: Array
+    variables: tuple[Any, ...] | None = None
+
+    @cached_property
+    def factors(self) -> "CPTensor":
+        """(W, V, g′) or (W, V, V, g″) at `points`: the derivative tensor of the branches."""
+        from tensorly.cp_tensor import CPTensor
+
+        f = self.function
+        factors = [f.W, *[f.V] * self.order, f.branch_values(self.points, self.order)]
+        return CPTensor((None, [factor.copy() for factor in factors]))
+
+    @cached_property
+    def diagnostics(self) -> Diagnostics:
+        """The uniqueness bound, and the branches that are parallel, cancelling or unused."""
+        return Diagnostics.of(self.function, self.points, self.order)
+
+    def __repr__(self) -> str:
+        return f"Decoupling({self.function!r}, error={self.error:.1e}, {self.status})"
+
+    def __str__(self) -> str:
+        f, r = self.function, len(self.function.branches)
+        names = [str(z) for z in self.variables or (f"z{j + 1}" for j in range(f.n_inputs))]
+        calls = [f"g{i + 1}(x{i + 1})" for i in range(r)]
+        lines = [
+            f"{r} branch{'es' * (r != 1)}, relative error {self.error:.1e} "
+            f"({self.method}, {self.status})",
+            "",
+        ]
+        for k, (w, a, c) in enumerate(zip(f.W, f.A, f.c, strict=True), start=1):
+            lines.append(f"f{k} = {_sum([*w, *a, c], [*calls, *names, ''])}")
+        for i, (v, g) in enumerate(zip(f.V.T, f.branches, strict=True), start=1):
+            lines += ["", f"x{i} = {_sum(v, names)}", f"g{i}(x) = {_branch(g)}"]
+        notes = self._notes()
+        return "\n".join(lines + [""] * bool(notes) + notes)
+
+    def _notes(self) -> list[str]:
+        found = self.diagnostics
+        notes = [f"Nearly parallel: {_listed(pair)}." for pair in found.parallel]
+        if found.cancelling:
+            notes.append(f"Large and cancelling each other: {_listed(found.cancelling)}.")
+        if len(found.quadratic) > 1:
+            notes.append(f"Quadratic, so perhaps not unique: {_listed(found.quadratic)}.")
+        if found.unused:
+            notes.append(f"Not needed: {_listed(found.unused)}.")
+        if len(self.function.branches) - len(found.unused) > found.uniqueness_bound:
+            notes.append(
+                f"Past the uniqueness bound of {found.uniqueness_bound}: other branches may fit as well."
+            )
+        return notes
+
+
+def _branch(g: Branch) -> str:
+    if g.family == "spline":
+        low, high = g.center - g.scale, g.center + g.scale
+        return f"cubic spline with {len(g.pieces)} pieces from {low:.6g} to {high:.6g}"
+    line = _sum([1 / g.scale, -g.center / g.scale], ["x", ""])
+    if g.family == "tanh":
+        return _sum(g.pieces[0, 1:], [f"tanh({line})"])
+    s = "x" if line == "x" else "s"
+    powers = ["", s, *(f"{s}^{power}" for power in range(2, g.degree + 1))][: g.degree + 1]
+    return _sum(g.pieces[0, ::-1], powers[::-1]) + ("" if s == "x" else f", where s = {line}")
+
+
+def _sum(coefficients: Iterable[float], terms: Sequence[str]) -> str:
+    """Such as ``2 a - b + 0.5``; an empty term stands for 1."""
+    text = ""
+    for coefficient, term in zip(coefficients, terms, strict=True):
+        if coefficient:
+            size = f"{abs(coefficient):.6g}"
+            signs = (" + ", " - ") if text else ("", "-")
+            text += signs[int(coefficient < 0)] + (
+                term if term and size == "1" else f"{size} {term}".strip()
+            )
+    return text or "0"
+
+
+def _listed(branches: Iterable[int]) -> str:
+    return ", ".join(f"g{i + 1}" for i in branches)

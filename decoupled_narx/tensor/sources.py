@@ -1,0 +1,142 @@
+"""The kinds of map that `decouple` accepts, brought to one form."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from decoupled_narx.base.arrays import Array
+from decoupled_narx.base.limits import check_limit
+from decoupled_narx.functions.decoupled import DecoupledFunction, StaticMap
+from decoupled_narx.functions.polynomial import Polynomial
+from decoupled_narx.tensor.derivatives import (
+    MAX_ENTRIES,
+    NAMES,
+    Derivatives,
+    checked_points,
+    derivative,
+)
+
+_MODEL_POINTS = 1000
+_KINDS = "a Polynomial, a DecoupledFunction, SymPy expressions, a fitted model or Derivatives"
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """A map that can `evaluate` its derivatives of the known `orders` at `points`.
+
+    `degree` is None unless the map is known to be a polynomial.
+    """
+
+    points: Array
+    evaluate: Callable[[int], Array]
+    n_outputs: int
+    orders: tuple[int, ...] = (0, 1, 2)
+    degree: int | None = None
+    variables: tuple[Any, ...] | None = None
+
+
+def read_source(
+    f: Any,
+    points: ArrayLike | None,
+    variables: Sequence[Any] | None,
+    *,
+    polynomial: bool,
+    seed: int,
+) -> Source:
+    """Read `f`. Formulas must be polynomials if the branches are to be `polynomial`."""
+    if isinstance(f, Derivatives):
+        if points is not None:
+            raise ValueError("Derivatives hold their own points; leave out `points`")
+        n = next(iter(f.by_order.values())).shape[1]
+        names = _counted(variables, f.points.shape[1])
+        return Source(f.points, f.by_order.__getitem__, n, tuple(f.by_order), variables=names)
+    if hasattr(f, "sample_points"):
+        points = f.sample_points(_MODEL_POINTS, seed) if points is None else points
+        f = f.function
+    if not isinstance(f, StaticMap):
+        expressions, variables = _formulas(f, variables)
+        if not polynomial:
+            z = _points(points, np.zeros(len(variables)), seed)
+            evaluate = partial(_differentiate, expressions, variables, z)
+            return Source(z, evaluate, len(expressions), variables=tuple(variables))
+        f = Polynomial.from_sympy(expressions, variables)
+    z = _points(points, f.center if isinstance(f, Polynomial) else np.zeros(f.n_inputs), seed)
+    names = _counted(variables, f.n_inputs)
+    return Source(z, partial(derivative, f, z), f.n_outputs, degree=_degree(f), variables=names)
+
+
+def _degree(f: StaticMap) -> int | None:
+    if not isinstance(f, DecoupledFunction):
+        return f.degree
+    if all(branch.family == "polynomial" for branch in f.branches):
+        return max((branch.degree for branch in f.branches), default=1)
+    return None
+
+
+def _counted(variables: Sequence[Any] | None, m: int) -> tuple[Any, ...] | None:
+    if variables is not None and len(variables) != m:
+        raise ValueError(f"the map has {m} variables, but `variables` names {len(variables)}")
+    return None if variables is None else tuple(variables)
+
+
+def _points(points: ArrayLike | None, center: Array, seed: int) -> Array:
+    """The caller's points, or uncorrelated ones that fill the cube within 1 of `center`."""
+    m = len(center)
+    if points is None:
+        z = np.random.default_rng(seed).uniform(-1, 1, (max(400, 20 * m), m))
+        left, _, right = np.linalg.svd(z - z.mean(axis=0), full_matrices=False)
+        z = left @ right
+        return center + z / np.abs(z).max()
+    z = checked_points(points)
+    if z.shape[1] != m:
+        raise ValueError(f"points must have shape (N, {m}), one column per variable, not {z.shape}")
+    return z
+
+
+def _formulas(f: Any, variables: Sequence[Any] | None) -> tuple[list[Any], list[Any]]:
+    """The expressions in `f`, and their variables: those given, or all symbols by name."""
+    import sympy
+
+    items = list(f) if isinstance(f, list | tuple | sympy.MatrixBase) else [f]
+    if not any(isinstance(item, sympy.Expr) for item in items) or not all(
+        isinstance(item, sympy.Expr | int | float) for item in items
+    ):
+        raise ValueError(f"f must be {_KINDS}, not {type(f).__name__}")
+    expressions = [sympy.sympify(item, strict=True) for item in items]
+    symbols = set().union(*(expression.free_symbols for expression in expressions))
+    variables = (
+        sorted(symbols, key=lambda s: (len(str(s)), str(s))) if variables is None else variables
+    )
+    if unknown := sorted(map(str, symbols - set(variables))):
+        raise ValueError(f"{', '.join(unknown)} must be among the variables, or be given a value")
+    if len(variables) == 0:
+        raise ValueError("the expressions have no variables")
+    return expressions, list(variables)
+
+
+def _differentiate(expressions: list[Any], variables: list[Any], z: Array, order: int) -> Array:
+    """The derivatives of formulas at the points `z`, as (N, n, m, …)."""
+    import sympy
+
+    shape = (len(z), len(expressions), *[len(variables)] * order)
+    check_limit(int(np.prod(shape)), MAX_ENTRIES, "tensor entries", "use fewer points")
+    real = [sympy.Dummy(real=True) for _ in variables]
+    entries = [entry.xreplace(dict(zip(variables, real, strict=True))) for entry in expressions]
+    for _ in range(order):
+        entries = [entry.diff(variable) for entry in entries for variable in real]
+    # A kink has a second derivative of zero at almost every point.
+    entries = [entry.replace(sympy.DiracDelta, lambda *_: sympy.S.Zero) for entry in entries]
+    with np.errstate(all="ignore"):
+        values = sympy.lambdify(real, entries, ["scipy", "numpy"], cse=True)(*z.T)
+    table = np.column_stack(np.broadcast_arrays(z[:, 0], *values)[1:])
+    bad = ~(np.isfinite(table) & np.isreal(table)).all(axis=1)
+    if bad.any():
+        raise ValueError(
+            f"the {NAMES[order]} are not finite and real at {z[bad][0]}; "
+            "give `points` at which the map is smooth"
+        )
+    return table.real.astype(np.float64).reshape(shape)
