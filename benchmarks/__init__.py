@@ -1,0 +1,1 @@
+"""Measurements of accuracy, size and speed. Run them with ``python -m benchmarks``."""
