@@ -1,0 +1,211 @@
+"""The hysteretic oscillator of Noël and Schoukens (2016), doi:10.4121/12967592.
+
+With force u, displacement y, velocity v and hysteretic force z:
+
+    m v' + c v + k y + z = u,    z' = α v − β (γ |v| |z|^(ν−1) z + δ v |z|^ν)
+"""
+
+import math
+from dataclasses import dataclass, fields
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from decoupled_narx.base.arrays import Array, real_array, set_fields, whole_number
+from decoupled_narx.base.compilation import compiled, inlined
+from decoupled_narx.data.record import Record
+from decoupled_narx.data.signals import Seed, magnitude, multisine, sample_count
+
+_DECIMATION = (2, 2, 5)
+_STEPS = math.prod(_DECIMATION)  # integration steps per sample
+_FILTER_ORDER = 30
+_MARGIN = 32  # samples added at each end, which take up the filters' edge effects
+_SETTLING = 8192  # samples that are run before the response counts as periodic
+
+
+class BoucWenState(NamedTuple):
+    """Displacement (m), velocity (m/s) and hysteretic force (N). The default is rest."""
+
+    displacement: float = 0.0
+    velocity: float = 0.0
+    hysteresis: float = 0.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class BoucWen:
+    """A mass on a spring with hysteresis. The defaults are the benchmark's, in SI units.
+
+    Parameters
+    ----------
+    mass, damping, stiffness : float
+        The linear oscillator: m, c and k.
+    alpha, beta, gamma, delta, nu : float
+        The shape of the hysteresis loop.
+    dt : float
+        The sample time. Each sample takes 20 steps of the trapezoidal (Newmark) rule.
+
+    Examples
+    --------
+    >>> BoucWen().record(periods=2)
+    Record(16384 samples, force → displacement, dt=0.00133333)
+    """
+
+    mass: float = 2.0
+    damping: float = 10.0
+    stiffness: float = 5e4
+    alpha: float = 5e4
+    beta: float = 1e3
+    gamma: float = 0.8
+    delta: float = -1.1
+    nu: float = 1.0
+    dt: float = 1 / 750
+
+    def __post_init__(self) -> None:
+        for name in ("mass", "nu", "dt"):
+            magnitude(getattr(self, name), name, zero=False)
+        names = [field.name for field in fields(self)]
+        set_fields(self, **{name: float(real_array(getattr(self, name), name)) for name in names})
+
+    def simulate(self, u: ArrayLike, *, periodic: bool = False) -> Array:
+        """The displacement under a band-limited force, behind the benchmark's anti-alias filters.
+
+        Parameters
+        ----------
+        u : array_like of shape (n,)
+            Samples of the force, which is smooth between them. For a held force, see `step`.
+        periodic : bool
+            If true, `u` holds whole periods and the result is the steady state. Otherwise the
+            mass starts from rest, with no force before the first sample.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+        """
+        force = real_array(u, "u")
+        if force.ndim != 1 or not force.size:
+            raise ValueError(f"u must have shape (n,) with n at least 1, not {force.shape}")
+        if periodic:
+            return self._steady_state(force)
+        return self._from_rest(force)
+
+    def step(self, state: BoucWenState, force: float) -> BoucWenState:
+        """The state one sample later, as a digital controller would drive the plant.
+
+        Parameters
+        ----------
+        state : BoucWenState
+            The state now; ``BoucWenState()`` is rest.
+        force : float
+            The force, held for the whole sample.
+        """
+        held = np.full(_STEPS + 1, real_array(force, "force"))
+        return self._integrate(held, BoucWenState(*real_array(state, "state")))[1]
+
+    def record(
+        self,
+        *,
+        periods: int = 5,
+        n_samples: int = 8192,
+        rms: float = 50.0,
+        noise: float = 8e-6,
+        seed: Seed = 0,
+    ) -> Record:
+        """The benchmark's experiment: a multisine of 5–150 Hz, measured in the steady state.
+
+        Parameters
+        ----------
+        periods : int
+            How many periods are measured.
+        n_samples : int
+            The length of a period.
+        rms : float
+            The root mean square of the force.
+        noise : float
+            The standard deviation of the white noise on the displacement; 0 for a test record.
+        seed : int or numpy.random.Generator
+            Decides the phases and the noise.
+        """
+        total = sample_count(sample_count(n_samples) * whole_number(periods, "periods", 1))
+        rng = np.random.default_rng(seed)
+        force = multisine(n_samples, band=(5, 150), dt=self.dt, rms=rms, seed=rng)
+        errors = rng.normal(0, magnitude(noise, "noise"), total)
+        return Record(
+            np.tile(force, periods),
+            np.tile(self._steady_state(force), periods) + errors,
+            self.dt,
+            input_names="force",
+            output_names="displacement",
+        )
+
+    def _steady_state(self, force: Array) -> Array:
+        from scipy.signal import resample
+
+        n = len(force)
+        fine = resample(force, n * _STEPS)
+        around = fine.take(np.arange(-_SETTLING * _STEPS, (n + _MARGIN) * _STEPS), mode="wrap")
+        return _decimate(self._integrate(around, BoucWenState())[0])[_SETTLING:-_MARGIN]
+
+    def _from_rest(self, force: Array) -> Array:
+        from scipy.signal import firwin, resample_poly
+
+        sinc = firwin(2 * _MARGIN * _STEPS + 1, 1 / _STEPS, window=("kaiser", 14))
+        continued = np.pad(force, (0, 2 * _MARGIN), mode="reflect", reflect_type="odd")
+        fine = resample_poly(np.pad(continued, (_MARGIN, 0)), _STEPS, 1, window=sinc)
+        return _decimate(self._integrate(fine, BoucWenState())[0])[_MARGIN : -2 * _MARGIN]
+
+    def _integrate(self, force: Array, state: BoucWenState) -> tuple[Array, BoucWenState]:
+        """The displacement at each integration step, and the state at the last."""
+        linear = self.mass, self.damping, self.stiffness
+        loop = self.alpha, self.beta, self.gamma, self.delta, self.nu
+        displacement, end = _newmark(force, tuple(state), linear, loop, self.dt / _STEPS)
+        if math.isnan(end[0]):
+            raise ValueError(
+                f"the motion is too fast to integrate at dt={self.dt:g}; lower the force or dt"
+            )
+        return displacement, BoucWenState(*end)
+
+
+def _decimate(displacement: Array) -> Array:
+    from scipy.signal import decimate
+
+    for factor in _DECIMATION:
+        displacement = decimate(displacement, factor, n=_FILTER_ORDER, ftype="fir")
+    return displacement
+
+
+@inlined
+def _hysteresis_rate(v: float, z: float, loop: tuple[float, ...]) -> float:
+    alpha, beta, gamma, delta, nu = loop
+    power = abs(z) if nu == 1 else abs(z) ** nu
+    return alpha * v - beta * (gamma * abs(v) * math.copysign(power, z) + delta * v * power)
+
+
+@compiled
+def _newmark(
+    force: Array,
+    state: tuple[float, ...],
+    linear: tuple[float, ...],
+    loop: tuple[float, ...],
+    h: float,
+) -> tuple[Array, tuple[float, float, float]]:
+    """Trapezoidal steps of length h. The end state is NaN if one of them cannot be solved."""
+    m, c, k = linear
+    y, v, z = state
+    half = h / 2
+    inertia = m + half * (c + half * k)
+    displacement = np.full(len(force), y)
+    for t in range(1, len(force)):
+        # Each variable is what the start of the step contributes, plus h/2 times its final rate.
+        y_part = y + half * v
+        momentum = m * v + half * (force[t - 1] + force[t] - c * v - k * (y + y_part) - z)
+        z_part = z + half * _hysteresis_rate(v, z, loop)
+        for _ in range(200):
+            v = (momentum - half * z) / inertia
+            previous, z = z, z_part + half * _hysteresis_rate(v, z, loop)
+            if abs(z - previous) <= 1e-13 * (abs(previous) + abs(z_part)) < math.inf:
+                break
+        else:
+            return displacement, (math.nan, math.nan, math.nan)
+        y = displacement[t] = y_part + half * v
+    return displacement, (y, v, z)
