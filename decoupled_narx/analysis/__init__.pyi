@@ -1,6 +1,15 @@
 from .bound import output_bound as output_bound
 from .complexity import effective_parameters as effective_parameters
 from .complexity import singular_values as singular_values
+from .confidence import Band as Band
+from .confidence import Uncertainty as Uncertainty
+from .confidence import uncertainty as uncertainty
+from .correlations import Correlation as Correlation
+from .correlations import ResidualTests as ResidualTests
+from .correlations import residual_tests as residual_tests
+from .correlations import residuals as residuals
 from .linearization import Linearization as Linearization
 from .linearization import equilibria as equilibria
 from .linearization import linearize as linearize
+from .ranges import Extrapolation as Extrapolation
+from .ranges import extrapolation as extrapolation

@@ -41,7 +41,7 @@ def output_bound(model: Model, input_bound: ArrayLike = 0.0) -> Array:
     lags, given = model.lags, real_array(input_bound, "input_bound")
     inputs = np.full(lags.n_inputs, given) if given.ndim == 0 else given
     if (as_vector(inputs, "input_bound", lags.n_inputs) < 0).any():
-        raise ValueError(f"input_bound cannot be negative, but is {input_bound}")
+        raise ValueError(f"input_bound cannot be negative, but is {given}")
     n, form = lags.n_outputs, StateSpace(model)
     if not model.is_bounded:
         return np.full(n, np.inf)

@@ -1,0 +1,166 @@
+"""Standard errors of whatever is computed from a model, and confidence bands on its branches.
+
+Data cannot fix the scale of v_i or w_i, nor tell a straight line in g_i from the same line in c
+and A. Uncertainty is therefore stated for quantities that none of this changes.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from decoupled_narx.analysis.complexity import Information, information
+from decoupled_narx.analysis.correlations import normal_quantile
+from decoupled_narx.analysis.covariance import covariance_root
+from decoupled_narx.base.arrays import Array
+from decoupled_narx.data.record import Records
+from decoupled_narx.functions.decoupled import DecoupledFunction, StaticMap
+from decoupled_narx.model.narx import Model
+
+_POINTS = 1000
+_GRID = 101
+_STEP = 1e-5
+
+
+class Band(NamedTuple):
+    """A branch's `value` at each `x`, with the `lower` and `upper` limits of its shape."""
+
+    x: Array
+    value: Array
+    lower: Array
+    upper: Array
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Uncertainty:
+    """How well the training data fix a model. `uncertainty` gives one.
+
+    Attributes
+    ----------
+    model : Model
+    points : ndarray of shape (N, m)
+        A sample of the training regressors.
+    """
+
+    model: Model
+    points: Array
+    _known: Information
+    _root: Array
+
+    def __repr__(self) -> str:
+        return f"Uncertainty({self.model!r})"
+
+    def standard_error(self, quantity: Callable[[Model], ArrayLike]) -> Array:
+        """The standard error of ``quantity(model)``, to first order and in the quantity's shape.
+
+        The quantity must be real and smooth, and must not depend on how the branches are scaled:
+        a simulated output, a pole's size or an equilibrium, for example.
+        """
+        return self._spread(lambda f: np.asarray(quantity(replace(self.model, function=f))))
+
+    @cached_property
+    def estimates(self) -> dict[str, Array]:
+        """The parameters to which `standard_errors` belong.
+
+        For a coupled model they are its "coefficients". For a decoupled one they are "c" and "A",
+        with each branch's best straight line moved into them, and "V" and "W", whose columns are
+        scaled to have 1 as their largest entry.
+        """
+        return self._parameters(self.model.function)
+
+    @cached_property
+    def standard_errors(self) -> dict[str, Array]:
+        """The standard errors of `estimates`."""
+        flat = self._spread(lambda f: np.concatenate([*self._parameters(f).values()], axis=None))
+        parts = np.split(flat, np.cumsum([values.size for values in self.estimates.values()]))
+        named = zip(self.estimates.items(), parts, strict=False)
+        return {name: part.reshape(values.shape) for (name, values), part in named}
+
+    def bands(self, level: float = 0.95) -> list[Band]:
+        """A band for each branch, which holds its true shape at each x with probability `level`.
+
+        The shape is what is left of g_i without its best straight line through the training data,
+        as a function of x_i with the same mean and spread.
+        """
+        f = self.model.function
+        if not isinstance(f, DecoupledFunction):
+            raise ValueError("a coupled model has no branches; see `standard_errors`")
+        x = self.points @ f.V
+        grid = np.linspace(x.min(axis=0), x.max(axis=0), _GRID)
+        standard = (grid - x.mean(axis=0)) / _spread_or_one(x)
+        weights = f.W / self._known.parameters.scale[:, None] ** 2
+        sizes = (weights * f.W).sum(axis=0)
+
+        def shapes(other: DecoupledFunction) -> Array:
+            gain = (weights * other.W).sum(axis=0) / np.where(sizes > 0, sizes, 1)
+            return gain * branch_shapes(other, self.points, standard)
+
+        widths = normal_quantile(level) * self._spread(shapes)
+        return [
+            Band(x, g(x), g(x) - width, g(x) + width)
+            for g, x, width in zip(f.branches, grid.T, widths.T, strict=True)
+        ]
+
+    def _spread(self, quantity: Callable[..., Array]) -> Array:
+        """The standard deviation of a function of the map, by central differences."""
+        theta, function = self._known.theta, self._known.parameters.function
+        axes, sizes, _ = np.linalg.svd(self._root)
+        variance = np.zeros(np.shape(quantity(function(theta))))
+        for step, size in zip(_STEP * axes.T, sizes, strict=True):
+            change = quantity(function(theta + step)) - quantity(function(theta - step))
+            variance += (change * size / (2 * _STEP)) ** 2
+        return np.sqrt(variance)
+
+    def _parameters(self, f: StaticMap) -> dict[str, Array]:
+        own = self.model.function
+        if not (isinstance(f, DecoupledFunction) and isinstance(own, DecoupledFunction)):
+            return {"coefficients": f.coefficients}  # type: ignore[union-attr]
+        intercepts, slopes = _lines(self.points @ f.V, f.branch_values(self.points))
+        return {
+            "c": f.c + f.W @ intercepts,
+            "A": f.A + (f.W * slopes) @ f.V.T,
+            "V": _scaled_like(f.V, own.V),
+            "W": _scaled_like(f.W, own.W),
+        }
+
+
+def uncertainty(model: Model, records: Records) -> Uncertainty:
+    """How well `records`, the data that `model` was fitted to, fix that model.
+
+    This is the uncertainty that noise causes, white or coloured. It leaves out the bias of a wrong
+    structure, and takes no credit for shrinkage.
+    """
+    matched = model.matched(records)
+    known, tape = information(model, matched), model.trace(matched)
+    points = tape.regressors(tape.sample(_POINTS))
+    return Uncertainty(model, points, known, covariance_root(known, tape))
+
+
+def branch_shapes(f: DecoupledFunction, points: Array, standard: Array) -> Array:
+    """Each branch less its best line at `points`, `standard` (N, r) spreads from the mean x_i."""
+    x = points @ f.V
+    intercepts, slopes = _lines(x, f.branch_values(points))
+    grid = x.mean(axis=0) + _spread_or_one(x) * standard
+    values = [g(at) for g, at in zip(f.branches, grid.T, strict=True)]
+    return np.reshape(values, grid.T.shape).T - intercepts - slopes * grid
+
+
+def _lines(x: Array, values: Array) -> tuple[Array, Array]:
+    """The intercept and slope of the least-squares line through each pair of columns."""
+    center = x.mean(axis=0)
+    slopes = np.mean((x - center) * values, axis=0) / _spread_or_one(x) ** 2
+    return values.mean(axis=0) - slopes * center, slopes
+
+
+def _spread_or_one(x: Array) -> Array:
+    spread = x.std(axis=0)
+    return np.where(spread > 0, spread, 1)
+
+
+def _scaled_like(matrix: Array, reference: Array) -> Array:
+    """`matrix` with a 1 in each column where `reference` has its largest entry."""
+    leading = matrix[np.abs(reference).argmax(axis=0), np.arange(matrix.shape[1])]
+    return matrix / np.where(leading == 0, 1, leading)

@@ -1,0 +1,236 @@
+"""Correlation tests: whether anything in a model's residuals e could still be predicted.
+
+The five tests are Billings and Voon's: e against earlier e, u, e·u and u², and e² against u².
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import NormalDist
+
+import numpy as np
+from scipy import fft
+
+from decoupled_narx.base.arrays import Array, Indices, one_of, whole_number
+from decoupled_narx.base.limits import MAX_LAG
+from decoupled_narx.data.record import Records
+from decoupled_narx.model.narx import LOSSES, Loss, Model
+
+_FEWEST_RESIDUALS = 30
+_ROUNDING = 1e-11  # a signal this small, relative to what it came from, is taken as zero
+
+
+def residuals(model: Model, records: Records, *, loss: Loss | None = None) -> list[Array]:
+    """Measured minus modelled outputs: an array (samples, outputs) per record, NaN where unknown.
+
+    They are those of a free run for the `loss` "simulation", and of one-step prediction for
+    "prediction". By default the loss is the one that `model` was fitted to.
+    """
+    one_of(loss, "loss", (None, *LOSSES))
+    matched, n = model.matched(records), model.lags.n_outputs
+    tape, ends = model.trace(matched, loss), np.cumsum([len(record) for record in matched])
+    found = tape.targets - tape.signals[:, :n] if tape.free else tape.signals[:, -n:]
+    errors = np.full((ends[-1], n), np.nan)
+    errors[tape.source[tape.active]] = np.where(np.isnan(tape.targets), np.nan, found)[tape.active]
+    return np.split(errors, ends[:-1])
+
+
+@dataclass(frozen=True, eq=False)
+class Correlation:
+    """One test: the correlation of a residual at t with a signal at t − lag.
+
+    Attributes
+    ----------
+    output : str
+        Whose residual it is.
+    name : str
+        What is correlated with what, such as ``e and u²``.
+    meaning : str
+        What a failure points to.
+    lags, values : ndarray of shape (lags,)
+    band : ndarray of shape (lags,)
+        A right model keeps every value of every test within ±band, at the confidence level.
+    required : bool
+        Whether the test counts in the verdict. A free run has no noise model, so it is not
+        required to have white residuals.
+    """
+
+    output: str
+    name: str
+    meaning: str
+    lags: Indices
+    values: Array
+    band: Array
+    required: bool
+
+    @property
+    def passed(self) -> bool:
+        """Whether all values lie within the band."""
+        return bool((np.abs(self.values) <= self.band).all())
+
+    @property
+    def verdict(self) -> str:
+        """The result in words."""
+        if self.passed:
+            return "passed"
+        worst = np.argmax(np.abs(self.values) / np.maximum(self.band, _ROUNDING))
+        where = f"{self.values[worst]:+.2f} at lag {self.lags[worst]}"
+        return f"{'FAILED' if self.required else 'noted'}, {where}: {self.meaning}"
+
+
+@dataclass(frozen=True, eq=False)
+class ResidualTests:
+    """The correlation tests of a model's residuals; print it for the verdict.
+
+    Attributes
+    ----------
+    kind : {"free-run", "one-step"}
+        Which residuals were tested.
+    level : float
+        A right model passes with at least about this probability.
+    correlations : tuple of Correlation
+    """
+
+    kind: str
+    level: float
+    correlations: tuple[Correlation, ...]
+
+    @property
+    def passed(self) -> bool:
+        """Whether every required test passed."""
+        return all(test.passed for test in self.correlations if test.required)
+
+    def __str__(self) -> str:
+        verdict = "pass" if self.passed else "FAIL"
+        width = max(len(test.name) for test in self.correlations)
+        rows = [f"  {test.name:{width}}  {test.verdict}" for test in self.correlations]
+        title = f"The {self.kind} residuals {verdict} the tests at the {100 * self.level:g}% level"
+        return "\n".join([title, *rows])
+
+
+def residual_tests(
+    model: Model,
+    records: Records,
+    *,
+    loss: Loss | None = None,
+    max_lag: int | None = None,
+    level: float = 0.95,
+) -> ResidualTests:
+    """Test whether a model's residuals hold anything that it could have predicted.
+
+    Parameters
+    ----------
+    model : Model
+    records : Record or list of Record
+        Preferably data that the model was not fitted to.
+    loss : {"prediction", "simulation"}, optional
+        Test the one-step or the free-run residuals; by default those that the fit minimised.
+    max_lag : int, optional
+        The longest lag tested: by default 20 more than the model's longest.
+    level : float
+        The confidence level of the verdict. The bands hold for all tests and lags at once.
+    """
+    matched = model.matched(records)
+    errors, free = residuals(model, matched, loss=loss), (loss or model.loss) == "simulation"
+    count = int(np.count_nonzero(~np.isnan(np.vstack(errors)), axis=0).min())
+    if count < _FEWEST_RESIDUALS:
+        raise ValueError(f"the tests need {_FEWEST_RESIDUALS} residuals, but there are {count}")
+    default = min(model.lags.longest + 20, count // 4)
+    longest = default if max_lag is None else whole_number(max_lag, "max_lag", 1, MAX_LAG)
+    table = [np.hstack([e, r.outputs, r.inputs]) for e, r in zip(errors, matched, strict=True)]
+    # Gaps between the records keep any product from spanning two of them.
+    gap = np.full((longest, table[0].shape[1]), np.nan)
+    signals = np.vstack([block for rows in table for block in (rows, gap)]).T
+    measured = [
+        (output, name, meaning, *_correlate(a, b, np.array(lags), free), not (free and of_noise))
+        for output, name, meaning, a, b, lags, of_noise in _pairs(model, signals, longest)
+    ]
+    z = normal_quantile(level, sum(len(row[3]) for row in measured if row[-1]))
+    tests = tuple(Correlation(*row[:5], z * row[5], row[6]) for row in measured)
+    return ResidualTests("free-run" if free else "one-step", level, tests)
+
+
+def normal_quantile(level: float, comparisons: int = 1) -> float:
+    """How many standard errors hold all of so many estimates at `level` (Šidák's bound)."""
+    if not 0 < level < 1:
+        raise ValueError(f"level must lie between 0 and 1, as in 0.95, not {level!r}")
+    return -NormalDist().inv_cdf((1 - level ** (1 / comparisons)) / 2)
+
+
+def autocovariance(values: Array, longest: int) -> Array:
+    """The sums of ``values[t] * values[t - lag]`` for each lag from 0 to `longest`."""
+    size = fft.next_fast_len(len(values) + longest + 1, real=True)
+    return fft.irfft(np.abs(fft.rfft(values, size)) ** 2, size)[: longest + 1]
+
+
+class _Signal:
+    """A signal with unit mean square, and zeros where it is missing or a mere rounding error."""
+
+    def __init__(self, raw: Array, *, center: bool = True, source: Array | None = None) -> None:
+        self.known = ~np.isnan(raw)
+        self.count = max(int(np.count_nonzero(self.known)), 1)
+        values = np.where(self.known, raw - center * np.nansum(raw) / self.count, 0)
+        size = np.sqrt(values @ values / self.count)
+        floor = _ROUNDING * np.fmax.reduce(np.abs(raw if source is None else source))
+        self.values = values / size if size > floor else np.zeros_like(values)
+
+    def times(self, other: "_Signal") -> "_Signal":
+        return _Signal(np.where(self.known & other.known, self.values * other.values, np.nan))
+
+    @cached_property
+    def colour(self) -> Array:
+        """The autocorrelation about the mean, tapered to zero where it is mostly chance."""
+        longest = int(min(4 * np.sqrt(self.count), self.count / 4))
+        varying = self.values - self.known * self.values.sum() / self.count
+        sums = autocovariance(varying, longest)
+        if sums[0] <= _ROUNDING * self.count:
+            # A constant, which tests a mean. The other signal's colour was measured about that
+            # very mean and misses its slowest part, so a short record gets a margin.
+            return np.full(longest + 1, (1 - 2 * longest / self.count) ** -2)
+        return sums / sums[0] * np.minimum(np.linspace(2, 0, longest + 1), 1)
+
+
+_Pair = tuple[str, str, str, _Signal, _Signal, range, bool]
+
+
+def _pairs(model: Model, signals: Array, longest: int) -> Iterator[_Pair]:
+    """Each test's output, name, meaning, two signals and lags, and whether it is about noise."""
+    n, names = model.lags.n_outputs, model.lags.channel_names(model.input_names, model.output_names)
+    raw, outputs, inputs = np.split(signals, [n, 2 * n])
+    past = range(1, longest + 1)
+    # The only input of a time series is its own past.
+    lags, own = (range(longest + 1), False) if len(inputs) else (past, True)
+    drivers = map(_Signal, outputs if own else inputs)
+    named = zip(model.input_names or model.output_names, drivers, strict=True)
+    sources = [(name, u, u.times(u)) for name, u in named]
+    errors = [_Signal(e, source=y) for e, y in zip(raw, outputs, strict=True)]
+    for o, (y, name, e) in enumerate(zip(model.output_names, names[-n:], errors, strict=False)):
+        level, square = _Signal(raw[o], center=False, source=outputs[o]), e.times(e)
+        one = _Signal(np.where(e.known, 1.0, np.nan), center=False)
+        yield y, f"mean of {name}", "the output has an offset", level, one, range(1), False
+        for other, earlier in zip(names[-n:], errors, strict=True):
+            yield y, f"{name} and {other}", "the residual is not white", e, earlier, past, True
+        for x, u, squared in sources:
+            yield y, f"{name} and {x}", f"linear dynamics in {x} are missing", e, u, lags, own
+            yield y, f"{name} and {x}²", f"even terms in {x} are missing", e, squared, lags, own
+            meaning = f"nonlinear terms are missing, or the noise grows with {x}"
+            yield y, f"{name}² and {x}²", meaning, square, squared, lags, own
+            meaning = f"products of {x} with the output or noise are missing"
+            yield y, f"{name} and {name}·{x}", meaning, e, e.times(u), past, True
+
+
+def _correlate(
+    a: _Signal, b: _Signal, lags: Indices, coloured: bool
+) -> tuple[Indices, Array, Array]:
+    """The lags, the correlations of a(t) with b(t − lag), and their standard errors."""
+
+    def sums(one: Array, other: Array) -> Array:
+        return np.array([one[lag:] @ other[: len(other) - lag] for lag in lags])
+
+    pairs = np.maximum(sums(a.known.astype(float), b.known.astype(float)), 1)
+    # Products of squares are skewed; the larger of these two variances is safe in both tails.
+    variance = np.maximum(pairs, sums(a.values**2, b.values**2))
+    if coloured and a is not b:  # Bartlett's formula for two independent signals
+        shared = min(len(a.colour), len(b.colour))
+        variance *= max(2 * a.colour[:shared] @ b.colour[:shared] - 1, 1)
+    return lags, sums(a.values, b.values) / pairs, np.sqrt(variance) / pairs
