@@ -30,8 +30,7 @@ def test_a_run_from_rest_solves_the_differential_equation(plant):
 
     times = np.arange(300) * plant.dt
     expected = solved(plant, force, times)[0]
-    # The benchmark's anti-alias filters have a ripple of a few parts in a thousand.
-    assert np.abs(plant.simulate(force(times)) - expected).max() < 5e-3 * np.abs(expected).max()
+    assert np.abs(plant.simulate(force(times)) - expected).max() < 1e-3 * np.abs(expected).max()
 
 
 @pytest.mark.parametrize("plant", PLANTS)
