@@ -1,7 +1,13 @@
 from . import analysis as analysis
+from . import export as export
+from . import plots as plots
+from . import systems as systems
 from .analysis.scores import fit_percent as fit_percent
 from .analysis.scores import rmse as rmse
 from .analysis.scores import score as score
+from .data.files.reading import read_inputs as read_inputs
+from .data.files.reading import read_record as read_record
+from .data.files.writing import write_csv as write_csv
 from .data.lags import Lags as Lags
 from .data.record import Record as Record
 from .functions.branch import Branch as Branch
@@ -11,6 +17,7 @@ from .model.file import load as load
 from .model.narx import Model as Model
 from .model.recursion import DivergenceError as DivergenceError
 from .model.state_space import StateSpace as StateSpace
+from .tensor.cpd import cpd as cpd
 from .tensor.decoupling import decouple as decouple
 from .tensor.derivatives import Derivatives as Derivatives
 from .tensor.derivatives import hessian_tensor as hessian_tensor

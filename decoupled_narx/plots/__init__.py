@@ -1,0 +1,5 @@
+"""Matplotlib figures that take and return axes, and a report made of them."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

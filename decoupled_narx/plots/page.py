@@ -1,0 +1,236 @@
+"""A report on a model and some data, as one HTML page that needs no other file and no script."""
+
+import base64
+import io
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from importlib import metadata, resources
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import jinja2
+import matplotlib.style
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from decoupled_narx.analysis.correlations import residual_tests
+from decoupled_narx.analysis.linearization import Linearization
+from decoupled_narx.analysis.ranges import extrapolation
+from decoupled_narx.analysis.scores import fit_percent, rmse
+from decoupled_narx.base.writing import PathLike, write_atomically
+from decoupled_narx.data.record import Records
+from decoupled_narx.model.narx import Loss, Model
+from decoupled_narx.model.notebook import to_html
+from decoupled_narx.model.recursion import DivergenceError
+from decoupled_narx.model.text import headline
+from decoupled_narx.plots import checks, fitting, runs, structure, style
+from decoupled_narx.plots.comparison import Comparison
+
+if TYPE_CHECKING:
+    from decoupled_narx import Fit
+
+_MOST_OUTPUTS, _MOST_BRANCHES, _MOST_TESTS, _MOST_POLES = 8, 24, 12, 8
+_SLIGHT_EXCESS = 0.1  # new data of the same kind often go a little past the training range
+_DRAWING = {"svg.fonttype": "none", "svg.hashsalt": "report", "font.size": 9.5}
+
+
+@dataclass
+class _Section:
+    """A part of the page. Its `finding` also goes to the top, as good, bad or neutral news."""
+
+    title: str
+    finding: str = ""
+    good: bool | None = None
+    text: str = ""
+    table: list[list[str]] = field(default_factory=list)
+    figures: list[tuple[str, str]] = field(default_factory=list)
+
+    @contextmanager
+    def panels(self, caption: str, count: int, widest: int, height: float) -> Iterator[list[Axes]]:
+        """Axes in rows of this `height`, which become a figure of the section."""
+        rows = style.grid_shape(count, widest)[0]
+        figure, drawing = Figure((10, height * rows), layout="constrained"), io.BytesIO()
+        yield style.grid(figure, count, widest)
+        figure.savefig(drawing, format="svg", metadata={"Date": None, "Creator": None})
+        self.figures.append((caption, base64.b64encode(drawing.getvalue()).decode()))
+
+
+def report(
+    model: Model,
+    records: Records,
+    path: PathLike,
+    *,
+    title: str | None = None,
+    fit: "Fit | None" = None,
+) -> Path:
+    """Write one self-contained HTML page on a model and how it does on some data.
+
+    What cannot be computed, such as the scores of a run that diverges, is replaced by the reason.
+
+    Parameters
+    ----------
+    model : Model
+    records : Record or list of Record
+        Preferably data that the model was not fitted to.
+    path : path-like
+        The file to write, which is also returned.
+    title : str, optional
+        The page's heading.
+    fit : Fit, optional
+        The fit that gave `model`, to show its convergence and the structures that it tried.
+    """
+    free = Comparison.of(model, records)
+    parts: dict[str, Callable[[_Section, Comparison], None]] = {
+        "Accuracy": _accuracy,
+        "Residual tests": _residuals,
+        "Training range": _training_range,
+        "Linear behaviour": _linear,
+    }
+    if model.branches:
+        parts["Branches"] = _branches
+    if fit is not None:
+        parts["The fit"] = lambda section, _: _progress(section, fit)
+    sections = [_Section(name) for name in parts]
+    with matplotlib.style.context(["default", _DRAWING]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser's fonts draw the text
+        for section, fill in zip(sections, parts.values(), strict=True):
+            try:
+                fill(section, free)
+            except (ValueError, DivergenceError) as error:
+                section.text = f"Not available: {error}."
+    heading, *notes = headline(model)
+    template = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
+    page = jinja2.Template(template, autoescape=True, trim_blocks=True, lstrip_blocks=True).render(
+        title=title or heading,
+        notes=[heading, *notes] if title else notes,
+        samples=len(free.measured),
+        records=len(free.records),
+        sections=sections,
+        equations=to_html(model),
+        version=metadata.version("decoupled-narx"),
+    )
+    write_atomically(path, page)
+    return Path(path)
+
+
+def _accuracy(section: _Section, free: Comparison) -> None:
+    model, names = free.model, free.model.output_names
+    ahead = Comparison.of(model, free.records, 1)
+    section.text = (
+        "A free run sees only the inputs and its first outputs. One-step prediction sees every "
+        "earlier output, which is far easier. A fit of 100% is perfect; the mean scores 0%."
+    )
+    section.table = [["Output", "Free-run RMSE", "Free-run fit", "One-step RMSE", "One-step fit"]]
+    section.table += [[y, *_scores(free, o), *_scores(ahead, o)] for o, y in enumerate(names)]
+    if free.diverged:
+        section.finding = f"The free run diverges at sample {free.diverged[0]:,}."
+        section.good = False
+    else:
+        each = (f"{fit} for {name} (RMSE {error})" for name, error, fit, *_ in section.table[1:])
+        section.finding = f"The free-run fit is {', '.join(each)}."
+    detailed = ahead if free.diverged else free
+    for o, name in enumerate(names[:_MOST_OUTPUTS]):
+        for run in [free, ahead] if free.diverged else [free]:
+            with section.panels(f"{name}: measured, {run.kind} output and error", 1, 1, 3) as axes:
+                runs.draw_run(run, o, axes[0])
+        i = o if o < len(model.input_names) else 0
+        loop = runs.makes_loops(detailed, i)
+        caption = f"{name}: the spectrum of the {detailed.kind} error"
+        caption += ", and the output against the last cycles of the input" * loop
+        with section.panels(caption, 1 + loop, 2, 3.2) as axes:
+            runs.draw_spectrum(detailed, o, axes[0])
+            if loop:
+                runs.draw_loop(detailed, i, o, axes[1])
+
+
+def _scores(run: Comparison, o: int) -> list[str]:
+    y, modelled = run.measured[:, o], run.modelled[:, o]
+    if run.diverged or np.isnan(y - modelled).all():
+        return ["diverged" if run.diverged else "unknown"] * 2
+    return [f"{rmse(y, modelled):.4g}", f"{fit_percent(y, modelled):.2f}%"]
+
+
+def _loss(free: Comparison) -> Loss:
+    """The model's own loss, unless that would be a run that diverges."""
+    return "prediction" if free.diverged else free.model.loss
+
+
+def _residuals(section: _Section, free: Comparison) -> None:
+    tests = residual_tests(free.model, free.records, loss=_loss(free))
+    failed = sum(test.required and not test.passed for test in tests.correlations)
+    section.good = tests.passed
+    verdict = "pass" if tests.passed else f"fail {failed} of"
+    section.finding = f"The {tests.kind} residuals {verdict} the correlation tests."
+    section.text = (
+        "A right model leaves residuals e that nothing predicts, and stays within all the bands "
+        "at least 95 times in 100. On long, clean records the tests find even faults that are "
+        "too small to matter: judge their size by the errors above."
+    )
+    shown = sorted(tests.correlations, key=lambda test: (not test.required, test.passed))
+    section.table = [["Test", "Result"], *([t.name, t.verdict] for t in shown[:_MOST_TESTS])]
+    curves = checks.with_lags(shown[:_MOST_TESTS])
+    with section.panels("Correlations and their bands", len(curves), 3, 2.1) as axes:
+        checks.correlations(curves, axes=axes)
+
+
+def _training_range(section: _Section, free: Comparison) -> None:
+    found = extrapolation(free.model, free.records, loss=_loss(free))
+    section.finding = str(found).split("\n")[0] + "."
+    section.good = (
+        True if not found.fraction else None if found.excess.max() < _SLIGHT_EXCESS else False
+    )
+    section.text = "Outside the range of its training data, nothing has confirmed the model."
+    columns = zip(found.names, (*found.branches.T, *found.signals.T), found.excess, strict=True)
+    section.table = [["Range of", "Samples outside", "First", "Farthest, of the range's width"]]
+    section.table += [
+        [name, f"{outside.sum():,}", f"{outside.argmax():,}", f"{100 * excess:.1f}%"]
+        for name, outside, excess in columns
+        if outside.any()
+    ]
+
+
+def _linear(section: _Section, free: Comparison) -> None:
+    model, step = free.model, free.dt or 1
+    u, y = (np.ma.masked_invalid(s).mean(axis=0).filled(0) for s in (free.inputs, free.measured))
+    point = Linearization(model, u, y)
+    section.text = (
+        "Small changes about the mean inputs and outputs of these data "
+        + ("die out." if point.is_stable else "do not all die out.")
+        + " Where a system has friction or hysteresis, larger motions behave differently."
+    )
+    section.table = [["Pole", "Size", f"Natural {style.frequency_label(free.dt)}", "Damping ratio"]]
+    for pole in point.poles[(point.poles.imag >= 0) & (point.poles != 0)][:_MOST_POLES]:
+        rate = np.log(pole)
+        place = f"{pole.real:.4f}" + f" ± {pole.imag:.4f}j" * bool(pole.imag)
+        damping = f"{-rate.real / abs(rate):.3f}" if rate else "0"
+        hertz = f"{abs(rate) / (2 * np.pi * step):.4g}"
+        section.table.append([place, f"{abs(pole):.4f}", hertz, damping])
+    if model.input_names:
+        with section.panels("The gain for small changes", 1, 1, 3) as axes:
+            checks.frequency_response(point, ax=axes[0])
+
+
+def _branches(section: _Section, free: Comparison) -> None:
+    model, count = free.model, min(len(free.model.branches), _MOST_BRANCHES)
+    section.text = (
+        "Each branch filters past signals into one number x, and adds g(x) to the linear part. "
+        "Its share is the spread of that term relative to the output's."
+    )
+    caption = "Each branch over the density of these data, dashed outside the training range"
+    with section.panels(caption, count, 4, 2.1) as axes:
+        structure.draw_branches(model, structure.regressors(model, free.records), axes)
+    signals = len(structure.filtered_channels(model))
+    with section.panels("The filters; 20 dB more a decade is a derivative", signals, 3, 3) as axes:
+        structure.filters(model, axes=axes)
+
+
+def _progress(section: _Section, fit: "Fit") -> None:
+    plots = [fitting.convergence, fitting.singular_values]
+    if fit.candidates:
+        plots.append(fitting.error_against_size)
+    with section.panels("How the fit went", len(plots), 3, 2.8) as axes:
+        for plot, ax in zip(plots, axes, strict=True):
+            plot(fit, ax=ax)

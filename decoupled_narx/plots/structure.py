@@ -1,0 +1,136 @@
+"""What a decoupled model is made of: its branches g_i, and the filters v_i that feed them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from numpy.typing import ArrayLike
+
+from decoupled_narx.analysis.confidence import Band
+from decoupled_narx.analysis.linearization import filter_response
+from decoupled_narx.base.arrays import Array
+from decoupled_narx.data.record import Records
+from decoupled_narx.functions.branch import Branch
+from decoupled_narx.functions.decoupled import DecoupledFunction, StaticMap
+from decoupled_narx.functions.points import as_points
+from decoupled_narx.model.narx import Model
+from decoupled_narx.model.recursion import DivergenceError
+from decoupled_narx.plots import style
+
+_DENSITY_POINTS = 50_000
+_LINE_STYLES = "-", "--", ":", "-."
+
+
+def branches(
+    model: Model | DecoupledFunction,
+    data: Records | ArrayLike | None = None,
+    *,
+    bands: Sequence[Band] | None = None,
+    axes: style.AxesList | None = None,
+) -> list[Axes]:
+    """Plot each branch over the density of the data, dashed outside its training range.
+
+    Parameters
+    ----------
+    model : Model or DecoupledFunction
+    data : Record, list of Record, or array_like of shape (N, m), optional
+        Records for a model, or points for a function.
+    bands : list of Band, optional
+        Confidence bands, from ``analysis.uncertainty(model, training_records).bands()``.
+    axes : sequence of Axes, optional
+        One for each branch; by default those of a new figure.
+    """
+    f = _decoupled(model.function if isinstance(model, Model) else model)
+    if isinstance(model, Model):
+        points = None if data is None else regressors(model, data)  # type: ignore[arg-type]
+        return draw_branches(model, points, style.own_grid(axes, len(f.branches)), bands)
+    x = None if data is None else as_points(data, f.n_inputs) @ f.V  # type: ignore[arg-type]
+    return [
+        _draw_branch(ax, i, f.branches[i], None if x is None else x[:, i], None)
+        for i, ax in enumerate(style.own_grid(axes, len(f.branches)))
+    ]
+
+
+def filters(model: Model, *, axes: style.AxesList | None = None) -> list[Axes]:
+    """Plot the gain of each branch's filter x_i = v_iᵀ z against frequency.
+
+    `axes` has one entry for each signal that the branches of `model` read; by default they are
+    those of a new figure. A gain that rises 20 dB a decade is a derivative, such as a velocity.
+    """
+    f, lags, read = _decoupled(model.function), model.lags, filtered_channels(model)
+    names = lags.channel_names(model.input_names, model.output_names)
+    frequencies = np.geomspace(min(2e-3, 0.1 / max(lags.longest, 1)), 0.5, 400) / (model.dt or 1)
+    gains = style.decibels(filter_response(model, f.V.T, frequencies))
+    panels = style.own_grid(axes, len(read))
+    for ax, k in zip(panels, read, strict=True):
+        for i, gain in enumerate(gains[:, :, k].T):
+            line = _LINE_STYLES[i // 10 % len(_LINE_STYLES)]
+            ax.semilogx(frequencies, gain, line, color=f"C{i}", linewidth=1.2, label=f"x{i + 1}")
+        low, high = ax.get_ylim()
+        ax.set_ylim(min(max(low, high - 100), high - 1), high)
+        ax.margins(x=0)
+        style.label(ax, style.frequency_label(model.dt), "gain (dB)", f"From {names[k]}")
+    columns = min(1 + (len(f.branches) - 1) // 10, 4)
+    style.legend(panels[-1], loc="upper left", bbox_to_anchor=(1, 1), ncols=columns)
+    return panels
+
+
+def filtered_channels(model: Model) -> list[int]:
+    """The columns of [y, u, e] that some branch reads."""
+    return np.unique(model.lags.channel[_decoupled(model.function).V.any(axis=1)]).tolist()
+
+
+def regressors(model: Model, records: Records) -> Array:
+    """A sample of the regressors on `records`; the measured ones if a free run diverges."""
+    matched = model.matched(records)
+    try:
+        tape = model.trace(matched)
+    except DivergenceError:
+        tape = model.trace(matched, "prediction")
+    return tape.regressors(tape.sample(_DENSITY_POINTS))
+
+
+def draw_branches(
+    model: Model, points: Array | None, axes: list[Axes], bands: Sequence[Band] | None = None
+) -> list[Axes]:
+    """Draw as many of the branches as there are `axes`, over the density of `points`."""
+    f = _decoupled(model.function)
+    if bands is not None and len(bands) != len(f.branches):
+        raise ValueError(f"there are {len(f.branches)} branches, but {len(bands)} bands")
+    for i, (ax, branch) in enumerate(zip(axes, model.branches, strict=False)):
+        share = f", share {max(branch.share.values()):.1%}" if branch.share else ""
+        x = None if points is None else points @ f.V[:, i]
+        _draw_branch(ax, i, branch.function, x, branch.seen, share)
+        if bands is not None:
+            at, _, lower, upper = bands[i]
+            ax.fill_between(at, lower, upper, color=style.MODELLED, alpha=0.3, linewidth=0)
+    return axes
+
+
+def _draw_branch(
+    ax: Axes, i: int, g: Branch, x: Array | None, seen: tuple[float, float] | None, note: str = ""
+) -> Axes:
+    visited = () if x is None or not len(x) else (x.min(), x.max())
+    low, high = seen or visited or (g.center - 2 * g.scale, g.center + 2 * g.scale)
+    ends = (low, high, *visited)
+    grid = np.linspace(min(ends), max(ends), 200)
+    if x is not None and len(x) and grid[0] < grid[-1]:
+        counts, edges = np.histogram(x, 40, (grid[0], grid[-1]))
+        heights, floor = 0.4 * counts / counts.max(), ax.get_xaxis_transform()
+        ax.fill_between(
+            edges, np.append(heights, 0), step="post", color=style.FAINT, transform=floor, zorder=0
+        )
+    inside = np.linspace(low, high, 200)
+    ax.plot(inside, g(inside), color=style.MODELLED)
+    for outside in (grid[grid < low], grid[grid > high]):
+        ax.plot(outside, g(outside), "--", color=style.ERROR)
+    ax.locator_params(nbins=4)
+    style.label(ax, f"x{i + 1}", "")
+    ax.set_title(f"g{i + 1}{note}", loc="right", fontsize="medium")
+    return ax
+
+
+def _decoupled(f: StaticMap) -> DecoupledFunction:
+    if not (isinstance(f, DecoupledFunction) and f.branches):
+        raise ValueError("this model has no branches to plot: it is linear or coupled")
+    return f
