@@ -163,7 +163,7 @@ def _last_cycles(run: Comparison, i: int) -> int:
     swing = u[known] - u[known].sum() / max(len(known), 1)
     large = np.abs(swing) > 0.25 * np.abs(swing).max(initial=0)
     rises = known[large][1:][np.diff(np.sign(swing[large])) > 0]
-    return len(u) - rises[-_LOOP_CYCLES - 1] if len(rises) > _LOOP_CYCLES else len(u)
+    return len(u) - int(rises[-_LOOP_CYCLES - 1]) if len(rises) > _LOOP_CYCLES else len(u)
 
 
 def _welch(values: Array, dt: float) -> tuple[Array, Array]:
