@@ -1,18 +1,21 @@
 """Static maps to and from SymPy.
 
-Sums and conditions are built unevaluated where SymPy would otherwise spend seconds simplifying
-them, or multiply out a centred power and lose its digits.
+A map is written either as one expression per output, or as a `Form` of named steps, from which
+code is made. Conditions are built unevaluated, since SymPy would spend seconds simplifying them,
+and centred powers are never multiplied out, since that would lose their digits.
 """
 
-import math
-from collections.abc import Iterable, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import sympy
-from numpy.polynomial import Polynomial as PowerSeries
 
 from decoupled_narx.base.arrays import Array
+from decoupled_narx.functions.applied import Applied, X
+from decoupled_narx.functions.cases import Case, branch_cases
 
 if TYPE_CHECKING:
     from decoupled_narx.functions.branch import Branch
@@ -20,6 +23,39 @@ if TYPE_CHECKING:
     from decoupled_narx.functions.polynomial import Polynomial
 
 Variables = Sequence[sympy.Expr] | None
+
+_LONGEST_SUM = 1000  # Python cannot compile a sum of a few thousand terms
+_MOST_WORK = 30_000  # variables times written-out terms; SymPy needs seconds to lambdify as much
+
+
+@dataclass(frozen=True)
+class Form:
+    """A map as a list of assignments, in which nothing is computed twice.
+
+    Attributes
+    ----------
+    variables : list of Symbol
+        The arguments of the map.
+    steps : list of (Symbol, Expr)
+        Each step's value, in terms of the variables and the earlier steps.
+    outputs : list of Expr
+        Each output, in the same terms.
+    """
+
+    variables: list[sympy.Symbol]
+    steps: list[tuple[sympy.Symbol, sympy.Expr]]
+    outputs: list[sympy.Expr]
+
+    def lambdify(self, modules: Any = "math") -> Callable[..., list[Any]]:
+        """The map as a function of its variables, with `modules` as in `sympy.lambdify`."""
+        return sympy.lambdify(
+            self.variables,
+            self.outputs,
+            modules,
+            cse=lambda outputs: (self.steps, outputs),
+            use_imps=False,
+            docstring_limit=0,
+        )
 
 
 def number(value: float) -> sympy.Expr:
@@ -29,10 +65,12 @@ def number(value: float) -> sympy.Expr:
     return sympy.Float(float(value), 17)
 
 
-def weighted_sum(weights: Iterable[float], terms: Iterable[sympy.Expr]) -> sympy.Expr:
-    """The sum of each weight times its term, without the terms of zero weight."""
-    pairs = zip(weights, terms, strict=True)
-    return sympy.Add(*(number(weight) * term for weight, term in pairs if weight))
+def weighted_sum(
+    weights: Iterable[float], terms: Iterable[sympy.Expr], *, ordered: bool = False
+) -> sympy.Expr:
+    """The sum of each nonzero weight times its term; in the given order if `ordered`."""
+    products = (number(w) * term for w, term in zip(weights, terms, strict=True) if w)
+    return sympy.Add(*products, evaluate=not ordered)
 
 
 def parse_polynomial(expressions: Any, variables: Sequence[sympy.Symbol]) -> tuple[Array, Array]:
@@ -70,62 +108,112 @@ def polynomial_expressions(f: "Polynomial", variables: Variables) -> list[sympy.
     """One expression per output of a coupled polynomial."""
     named = _named(variables, f.n_inputs)
     shifted = [z - number(center) for z, center in zip(named, f.center, strict=True)]
-    terms = [sympy.Mul(*(shifted[j] for j in row if j < len(shifted))) for row in f.factors]
-    return [weighted_sum(row, terms) for row in f.coefficients]
+    return _sums(f, shifted, _LONGEST_SUM)
+
+
+def polynomial_form(f: "Polynomial", variables: Variables) -> Form:
+    """A coupled polynomial in steps: each ``d_j = z_j − center_j``, then Horner's scheme."""
+    z = _named(variables, f.n_inputs)
+    d = [sympy.Symbol(f"d{j + 1}") if f.center[j] else z[j] for j in range(len(z))]
+    steps = [(d[j], z[j] - number(f.center[j])) for j in np.flatnonzero(f.center)]
+    return _form(z, steps, _sums(f, d, 1))
+
+
+def _sums(f: "Polynomial", z: list[sympy.Expr], longest: int) -> list[sympy.Expr]:
+    """The outputs in the centred variables `z`, with any sum past `longest` terms factored."""
+    factors = [*z, sympy.S.One]
+
+    def total(terms: list[tuple[list[int], float]]) -> sympy.Expr:
+        if len(terms) <= longest or not terms[0][0]:
+            return sympy.Add(
+                *(sympy.Mul(number(c), *(factors[j] for j in row)) for row, c in terms)
+            )
+        groups = itertools.groupby(terms, key=lambda term: term[0][0])
+        return sympy.Add(
+            *(factors[j] * total([(row[1:], c) for row, c in group]) for j, group in groups)
+        )
+
+    rows = f.factors.tolist()
+    return [
+        total(sorted(term for term in zip(rows, weights, strict=True) if term[1]))
+        for weights in f.coefficients.tolist()
+    ]
 
 
 def decoupled_expressions(f: "DecoupledFunction", variables: Variables) -> list[sympy.Expr]:
     """One expression per output of a decoupled function, tails included."""
     z = _named(variables, f.n_inputs)
+    cases = [branch_cases(branch, tails=True) for branch in f.branches]
+    repeats = [sum(len(case.coefficients) for case in own) - 1 for own in cases]
+    written_out = len(z) * (np.count_nonzero(f.V, axis=0) @ repeats) <= _MOST_WORK
     g = [
-        branch_expression(branch, weighted_sum(v, z), tails=True)
-        for branch, v in zip(f.branches, f.V.T, strict=True)
+        _cases(own, weighted_sum(v, z), _powers)
+        if written_out
+        else Applied.of(_cases(own, X, _powers), map(number, v), z)
+        for own, v in zip(cases, f.V.T, strict=True)
     ]
     return [weighted_sum(row, [1, *z, *g]) for row in np.column_stack([f.c, f.A, f.W])]
 
 
+def decoupled_form(f: "DecoupledFunction", variables: Variables) -> Form:
+    """A decoupled function in steps: each branch's own variable s_i, then its value g_i."""
+    z, n = _named(variables, f.n_inputs), f.n_outputs
+    matrix, offset = f.inner_map(np.zeros(f.n_inputs))
+    inner = np.column_stack([offset, matrix])
+    steps = []
+    for i, (branch, row) in enumerate(zip(f.branches, inner[n:], strict=True), start=1):
+        s, g = sympy.symbols(f"s{i} g{i}")
+        cases = branch_cases(replace(branch, center=0.0, scale=1.0), tails=True, local=False)
+        steps += [(s, weighted_sum(row, [1, *z], ordered=True)), (g, _cases(cases, s, _horner))]
+    terms = [1, *z, *(g for g, _ in steps[1::2])]
+    outputs = [weighted_sum(row, terms, ordered=True) for row in np.hstack([inner[:n], f.W])]
+    return _form(z, steps, outputs)
+
+
+def _form(
+    z: list[sympy.Expr], steps: list[tuple[sympy.Symbol, sympy.Expr]], outputs: list[sympy.Expr]
+) -> Form:
+    """The form without the steps that no output depends on."""
+    needed = set().union(*(output.free_symbols for output in outputs))
+    for symbol, value in reversed(steps):
+        if symbol in needed:
+            needed |= value.free_symbols
+    return Form(z, [step for step in steps if step[0] in needed], outputs)
+
+
 def branch_expression(branch: "Branch", x: sympy.Expr | None, *, tails: bool) -> sympy.Expr:
     """A branch as an expression in `x`, piecewise if it has knots or is given with `tails`."""
-    x = sympy.Symbol("x") if x is None else x
-    center, scale = branch.center, branch.scale
-    if branch.family == "tanh" and branch.edge == branch.stretch == 0:
-        return _levelling(x, center, scale, float(branch(center)), float(branch(center, 1)))
-    # Plain powers of x are the easiest to read, and lose nothing when x is near zero.
-    origin = 0.0 if abs(center) <= scale / 4 and not tails else center
-    s = PowerSeries([(origin - center) / scale, 1 / scale])
-    knots = center + scale * np.linspace(-1, 1, len(branch.pieces) + 1)[1:]
-    cases = []
-    for piece, knot in zip(branch.pieces, knots, strict=True):
-        coefficients = PowerSeries(piece)(s).coef
-        powers = [(x - number(origin)) ** power for power in range(len(coefficients))]
-        cases.append((weighted_sum(coefficients, powers), knot))
-    if tails and math.isfinite(branch.edge):
-        lower, upper = center - scale * branch.edge, center + scale * branch.edge
-        cases[-1] = cases[-1][0], upper
-        cases = _tail(branch, x, lower, -1)[::-1] + cases + _tail(branch, x, upper, 1)
-    limited = [(case, sympy.Le(x, number(end), evaluate=False)) for case, end in cases[:-1]]
-    last = cases[-1][0]
-    return sympy.Piecewise(*limited, (last, True), evaluate=False) if limited else last
+    argument = X if x is None else sympy.sympify(x, strict=True)
+    return _cases(branch_cases(branch, tails=tails), argument, _powers)
 
 
-def _tail(
-    branch: "Branch", x: sympy.Expr, edge: float, side: int
-) -> list[tuple[sympy.Expr, float]]:
-    """The straight and the levelling part of one tail, outwards, each with its upper end."""
-    value, slope = float(branch(edge)), float(branch(edge, 1))
-    bend = edge + side * branch.stretch * branch.scale
-    cases = []
-    if branch.stretch > 0:
-        cases.append((number(value) + number(slope) * (x - number(edge)), max(edge, bend)))
-    if math.isfinite(bend):
-        level = _levelling(x, bend, branch.scale, value + slope * (bend - edge), slope)
-        cases.append((level, bend if side < 0 else math.inf))
-    return cases
+def _cases(
+    cases: list[Case], x: sympy.Expr, series: Callable[[Array, sympy.Expr], sympy.Expr]
+) -> sympy.Expr:
+    def formula(case: Case) -> sympy.Expr:
+        w = x - number(case.origin)
+        if case.rate:
+            w = sympy.tanh(number(case.rate) * w, evaluate=x.is_number)
+        return series(case.coefficients, w)
+
+    *limited, last = cases
+    pairs = [
+        (formula(case), sympy.Lt(x, number(case.end), evaluate=x.is_number)) for case in limited
+    ]
+    if not pairs:
+        return formula(last)
+    return sympy.Piecewise(*pairs, (formula(last), True), evaluate=x.is_number)
 
 
-def _levelling(x: sympy.Expr, start: float, scale: float, value: float, slope: float) -> sympy.Expr:
-    curve = sympy.tanh(number(1 / scale) * (x - number(start)), evaluate=False)
-    return number(value) + number(slope * scale) * curve
+def _powers(coefficients: Array, w: sympy.Expr) -> sympy.Expr:
+    return weighted_sum(coefficients, (w**power for power in range(len(coefficients))))
+
+
+def _horner(coefficients: Array, w: sympy.Expr) -> sympy.Expr:
+    total = number(coefficients[-1])
+    for coefficient in coefficients[-2::-1]:
+        total = number(coefficient) + sympy.Mul(w, total, evaluate=False)
+    return total
 
 
 def _named(variables: Variables, count: int) -> list[sympy.Expr]:

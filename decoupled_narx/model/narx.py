@@ -2,7 +2,7 @@
 
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,7 +24,7 @@ from decoupled_narx.data.record import (
     signal_names,
 )
 from decoupled_narx.functions.decoupled import StaticMap
-from decoupled_narx.model import stability, tape
+from decoupled_narx.model import expansion, latex, notebook, reading, stability, tape, text
 from decoupled_narx.model.coverage import Coverage, output_scale
 from decoupled_narx.model.recursion import OVERFLOW, DivergenceError, Packed, Run, pack, run
 from decoupled_narx.model.settling import settle
@@ -106,9 +106,13 @@ class Model:
         return f"Model({signals}, {self.function!r}, {self.n_parameters} parameters)"
 
     def __str__(self) -> str:
-        from decoupled_narx.model.text import describe
+        return text.describe(self)
 
-        return describe(self)
+    def _repr_html_(self) -> str:
+        return notebook.to_html(self)
+
+    def _repr_latex_(self) -> str:
+        return self.to_latex()
 
     @property
     def n_parameters(self) -> int:
@@ -119,6 +123,11 @@ class Model:
     def regressor_names(self) -> list[str]:
         """What each entry of z is, such as ``y(t-1)``."""
         return self.lags.labels(self.input_names, self.output_names)
+
+    @property
+    def branches(self) -> tuple[reading.BranchReading, ...]:
+        """Each branch's filter, expression, derivative, range and share, in the user's units."""
+        return reading.read_branches(self)
 
     @cached_property
     def is_bounded(self) -> bool:
@@ -235,6 +244,22 @@ class Model:
         from decoupled_narx.model.symbolic import equations
 
         return equations(self)
+
+    def to_latex(self, *, digits: int | None = None) -> str:
+        """The equations as an ``align*`` environment, by default with the `digits` they need."""
+        return latex.to_latex(self, digits)
+
+    def summary(self) -> dict[str, Any]:
+        """The structure, terms and branches as plain values, ready for `json.dumps`."""
+        return reading.summary(self)
+
+    def expand(self, *, tolerance: float = 1e-6) -> "Model":
+        """The coupled polynomial model that equals this one within the ranges of its branches.
+
+        It is refused if it has too many terms, or if they cancel so much that rounding changes
+        the output by more than `tolerance` times its spread.
+        """
+        return expansion.expand(self, tolerance)
 
     def save(self, path: PathLike) -> None:
         """Write the model to `path` as JSON. An earlier file survives a failed write."""

@@ -1,8 +1,12 @@
-"""A model as SymPy equations."""
+"""A model in SymPy: as equations, and as the named steps from which exports are made."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import sympy
+
+from decoupled_narx.functions.polynomial import Polynomial
+from decoupled_narx.functions.symbolic import Form, decoupled_form, polynomial_form
 
 if TYPE_CHECKING:
     from decoupled_narx.model.narx import Model
@@ -22,3 +26,11 @@ def equations(model: "Model") -> list[sympy.Eq]:
     """One equation per output."""
     sides = zip(model.output_names, model.function.to_sympy(regressors(model)), strict=True)
     return [sympy.Eq(sympy.Function(name)(t), right, evaluate=False) for name, right in sides]
+
+
+def form(model: "Model", variables: Sequence[sympy.Symbol] | None = None) -> Form:
+    """The map of `model` in named steps, with the regressors as `variables` (z1, z2, …)."""
+    f = model.function
+    if isinstance(f, Polynomial):
+        return polynomial_form(f, variables)
+    return decoupled_form(f, variables)

@@ -1,0 +1,10 @@
+from .c import to_c as to_c
+from .c import to_c_header as to_c_header
+from .casadi_function import to_casadi as to_casadi
+from .control_systems import to_control as to_control
+from .control_systems import to_control_linear as to_control_linear
+from .control_systems import to_control_module as to_control_module
+from .estimator import NARXRegressor as NARXRegressor
+from .estimator import neg_free_run_rmse as neg_free_run_rmse
+from .files import FORMATS as FORMATS
+from .files import write as write

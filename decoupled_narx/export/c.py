@@ -1,0 +1,185 @@
+"""A model as C99 that allocates nothing and needs only ``<math.h>``."""
+
+import re
+
+import numpy as np
+import sympy
+
+from decoupled_narx.export.source import (
+    alternatives,
+    arithmetic,
+    check_name,
+    statement,
+    used_variables,
+)
+from decoupled_narx.model.narx import Model
+from decoupled_narx.model.notation import printable
+from decoupled_narx.model.state_space import StateSpace
+from decoupled_narx.model.symbolic import form
+from decoupled_narx.model.text import headline
+
+_HEADER = """\
+/*
+{about}
+ *
+ * Made by decoupled-narx. Link with -lm. An array u or y holds one sample of each signal, and u
+ * may be NULL if there is none.
+ */
+#ifndef {NAME}_H
+#define {NAME}_H
+
+#define {NAME}_INPUTS {inputs}
+#define {NAME}_OUTPUTS {outputs}
+#define {NAME}_STATES {states}
+#define {NAME}_LONGEST_LAG {longest}
+#define {NAME}_DT {dt} /* the sample time; 0 if it is unknown */
+
+#ifdef __cplusplus
+extern "C" {{
+#endif
+
+/* The past samples. Copy it to try out several futures. */
+typedef struct {{
+    double x[{stored}];
+}} {name}_state;
+
+/* Start from rest, with every earlier input and output at zero. */
+void {name}_init({name}_state *state);
+
+/* Run freely for one sample: write the outputs y(t) for the inputs u(t), and move on.
+ * Returns 0, or -1 without moving on if an output is not finite. */
+int {name}_step({name}_state *state, const double *u, double *y);
+
+/* Write the outputs y(t) for the inputs u(t) without moving on. Returns as above. */
+int {name}_predict(const {name}_state *state, const double *u, double *y);
+
+/* Move on with measured outputs y(t). The errors e(t) are the measured minus the predicted
+ * outputs; only noise lags use them, and NULL stands for zeros. */
+void {name}_push({name}_state *state, const double *u, const double *y, const double *e);
+
+#ifdef __cplusplus
+}}
+#endif
+
+#endif
+"""
+
+_FUNCTIONS = """
+#include <math.h>
+#include <stddef.h>
+
+void {name}_init({name}_state *state)
+{{
+    for (int i = 0; i < {stored}; ++i) state->x[i] = 0.0;
+}}
+
+int {name}_step({name}_state *state, const double *u, double *y)
+{{
+    if ({name}_predict(state, u, y) != 0) return -1;
+    {name}_push(state, u, y, NULL);
+    return 0;
+}}
+
+int {name}_predict(const {name}_state *state, const double *u, double *y)
+{{
+{predict}
+    for (int i = 0; i < {NAME}_OUTPUTS; ++i)
+        if (!isfinite(y[i])) return -1;
+    return 0;
+}}
+
+void {name}_push({name}_state *state, const double *u, const double *y, const double *e)
+{{
+{push}
+}}
+"""
+
+
+def to_c(model: Model, *, name: str = "narx") -> str:
+    """One self-contained C99 source file that runs a model.
+
+    Parameters
+    ----------
+    model : Model
+    name : str
+        The prefix of ``name_state``, ``name_init``, ``name_step``, ``name_predict`` and
+        ``name_push``.
+    """
+    space = StateSpace(model)
+    return to_c_header(model, name=name) + _FUNCTIONS.format(
+        name=name,
+        NAME=name.upper(),
+        stored=max(len(space), 1),
+        predict=_body(_prediction(space), ["state", "u"]),
+        push=_body(_shift(space), ["state", "u", "y", "e"]),
+    )
+
+
+def to_c_header(model: Model, *, name: str = "narx") -> str:
+    """The declarations of `to_c` for `model` and `name`, for other source files to include."""
+    check_name(name)
+    space = StateSpace(model)
+    about = [*headline(model), ""]
+    about += [f"u[{i}]: {signal}" for i, signal in enumerate(model.input_names)]
+    about += [f"y[{i}]: {signal}" for i, signal in enumerate(model.output_names)]
+    return _HEADER.format(
+        about="\n".join(f" * {_commented(line)}".rstrip() for line in about),
+        name=name,
+        NAME=name.upper(),
+        inputs=model.lags.n_inputs,
+        outputs=model.lags.n_outputs,
+        states=len(space),
+        stored=max(len(space), 1),
+        longest=model.lags.longest,
+        dt=model.dt or 0.0,
+    )
+
+
+def _prediction(space: StateSpace) -> list[tuple[str, str]]:
+    """The statements that compute y, each with its comment."""
+    steps, labels = form(space.model), space.model.regressor_names
+    lines = []
+    for j in used_variables(steps):
+        source = space.regressor_sources[j]
+        place = f"state->x[{source}]" if source < len(space) else f"u[{source - len(space)}]"
+        lines.append((statement(f"const double {steps.variables[j]} = {place};"), labels[j]))
+    lines += [(_assignment(symbol, value), "") for symbol, value in steps.steps]
+    return lines + [
+        (statement(f"y[{i}] = {arithmetic(y)};"), "") for i, y in enumerate(steps.outputs)
+    ]
+
+
+def _assignment(symbol: sympy.Symbol, value: sympy.Expr) -> str:
+    cases = alternatives(value)
+    if len(cases) == 1:
+        return statement(f"const double {symbol} = {cases[0][1]};")
+    lines = [statement(f"double {symbol};")]
+    for index, (condition, code) in enumerate(cases):
+        test = ["else"] * (index > 0) + [f"if ({condition})"] * bool(condition)
+        lines += [statement(" ".join(test)), statement(f"{symbol} = {code};", 2)]
+    return "\n".join(lines)
+
+
+def _shift(space: StateSpace) -> list[tuple[str, str]]:
+    """The statements that move the state on by one sample, each with its comment."""
+    n, k, names = space.layout.n_outputs, space.layout.n_inputs, space.names
+    sample = [f"y[{i}]" for i in range(n)] + [f"u[{i}]" for i in range(k)]
+    sample += [f"e ? e[{i}] : 0.0" for i in range(n)]
+    loop = f"for (int i = {len(space) - 1}; i > 0; --i) state->x[i] = state->x[i - 1];"
+    return [(statement(loop), "")] * (len(space) > 1) + [
+        (statement(f"state->x[{i}] = {sample[space.layout.channel[i]]};"), names[i])
+        for i in np.flatnonzero(space.layout.delay == 1)
+    ]
+
+
+def _body(lines: list[tuple[str, str]], parameters: list[str]) -> str:
+    """A function's statements, after marking the `parameters` that they do not read."""
+    read = set(re.findall(r"\b(state|u|y|e)(?=->|\[)", "".join(code for code, _ in lines)))
+    unused = [statement(f"(void){parameter};") for parameter in parameters if parameter not in read]
+    noted = [f"{code} /* {_commented(note)} */" if note else code for code, note in lines]
+    return "\n".join(unused + noted)
+
+
+def _commented(text: str) -> str:
+    """`text` with nothing in it that could end a comment, open one or form a trigraph."""
+    return re.sub(r"(?<=\*)(?=/)|(?<=/)(?=\*)|(?<=\?)(?=\?)", " ", printable(text))

@@ -1,0 +1,155 @@
+"""A model as a python-control system: nonlinear, linearised, or as a module that builds it."""
+
+import textwrap
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from decoupled_narx.analysis.linearization import linearize
+from decoupled_narx.base.arrays import Array
+from decoupled_narx.export.extras import require
+from decoupled_narx.export.source import alternatives, arithmetic, check_name, statement
+from decoupled_narx.export.transition import transition
+from decoupled_narx.model.narx import Model
+from decoupled_narx.model.state_space import StateSpace
+from decoupled_narx.model.symbolic import form
+from decoupled_narx.model.text import headline
+
+if TYPE_CHECKING:
+    import control
+
+_MODULE = '''\
+"""A model for python-control, as `system`. Made by decoupled-narx."""
+
+{about}
+
+from math import tanh
+
+import control
+
+# Where each regressor lies in [x, u], and each entry of the next state in [x, y, u, e].
+{regressors}
+{states}
+
+
+def output(t, x, u, params):
+    known = [*x, *u]
+{variables}
+{steps}
+    return [
+{outputs}
+    ]
+
+
+def update(t, x, u, params):
+    y = output(t, x, u, params)
+    known = [*x, *y, *u] + [0.0] * len(y)
+    return [known[source] for source in STATES]
+
+
+system = control.nlsys(
+    {update},
+    output,
+{options}
+)
+'''
+
+
+def to_control(model: Model, *, name: str = "narx") -> "control.NonlinearIOSystem":
+    """The free run of a model as a discrete-time nonlinear system.
+
+    Its state is that of `StateSpace`, and zero at rest. A dot in a signal's name becomes an
+    underscore, since python-control reserves it.
+
+    Parameters
+    ----------
+    model : Model
+    name : str
+        The name of the system.
+    """
+    ct, space = require("control"), StateSpace(model)
+    step, zeros = transition(space, "math"), [0.0] * model.lags.n_outputs
+
+    def update(t: float, x: Array, u: Array, params: Any) -> Array:
+        return np.array(step(x, u, zeros)[0], dtype=float)
+
+    def output(t: float, x: Array, u: Array, params: Any) -> Array:
+        return np.array(step(x, u, zeros)[1], dtype=float)
+
+    return ct.nlsys(update if len(space) else None, output, **_options(space, name))
+
+
+def to_control_linear(
+    model: Model, u: ArrayLike | None = None, y: ArrayLike | None = None, *, name: str = "narx"
+) -> "control.StateSpace":
+    """The exact linearisation of a model, in deviations from an operating point.
+
+    Parameters
+    ----------
+    model : Model
+    u, y : float or array_like, optional
+        The constant inputs and outputs, as in `linearize`. A linear model needs neither.
+    name : str
+        The name of the system.
+    """
+    ct, point = require("control"), linearize(model, u, y)
+    return ct.ss(point.A, point.B, point.C, point.D, **_options(StateSpace(model), name))
+
+
+def to_control_module(model: Model, *, name: str = "narx") -> str:
+    """Python source that builds `to_control` of `model` and `name` without this library."""
+    space, steps = StateSpace(model), form(model)
+    lines = []
+    for symbol, value in steps.steps:
+        cases = alternatives(value)
+        for index, (condition, code) in enumerate(cases):
+            test = f"{'elif' if index else 'if'} {condition}:" if condition else "else:"
+            lines += [statement(test)] * (len(cases) > 1)
+            lines.append(statement(f"{symbol} = ({code})", 1 + (len(cases) > 1)))
+    variables = (
+        f"[{', '.join(map(str, steps.variables))}] = (known[source] for source in REGRESSORS)"
+    )
+    return _MODULE.format(
+        about="\n".join(f"# {line}" for line in headline(model)),
+        regressors=_filled(f"REGRESSORS = {space.regressor_sources.tolist()}", ""),
+        states=_filled(f"STATES = {space.state_sources.tolist()}", ""),
+        variables=_filled(variables, "    "),
+        steps="\n".join(lines),
+        outputs="\n".join(statement(f"{arithmetic(y)},", 2) for y in steps.outputs),
+        update="update" if len(space) else None,
+        options="\n".join(f"    {key}={value!r}," for key, value in _options(space, name).items()),
+    )
+
+
+def _filled(code: str, indent: str) -> str:
+    """`code` broken after commas."""
+    lines = textwrap.wrap(
+        code.replace(" ", "\0").replace(",\0", ", "),
+        88,
+        initial_indent=indent,
+        subsequent_indent=indent + "    ",
+    )
+    return "\n".join(lines).replace("\0", " ")
+
+
+def _options(space: StateSpace, name: str) -> dict[str, Any]:
+    check_name(name)
+    model = space.model
+    return {
+        "inputs": _labels(model.input_names),
+        "outputs": _labels(model.output_names),
+        "states": _labels(space.names) or None,
+        "dt": model.dt or True,
+        "name": name,
+    }
+
+
+def _labels(names: Sequence[str]) -> list[str]:
+    labels = [name.replace(".", "_") for name in names]
+    if len(set(labels)) < len(labels):
+        raise ValueError(
+            f"python-control allows no dots in names, and {names} differ only in those"
+        )
+    return labels

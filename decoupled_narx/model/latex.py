@@ -1,0 +1,62 @@
+"""A model as LaTeX, for amsmath and for MathJax alike."""
+
+import re
+import unicodedata
+from typing import TYPE_CHECKING
+
+from decoupled_narx.model.notation import Notation, printable, wrapped
+
+if TYPE_CHECKING:
+    from decoupled_narx.model.narx import Model
+
+_WIDTH = 115  # characters of source that about fill a line
+_GREEK = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ"
+
+# These are set in math mode, since LaTeX and MathJax disagree on escapes inside \text.
+_SYMBOLS = {
+    **{character: rf"\{character}" for character in "#$%&_{}"},
+    **{character: f"{{{character}}}" for character in "<>|"},
+    **{"\\": r"\backslash ", "^": r"\hat{\ }", "~": r"{\sim}"},
+    **{
+        letter: f"\\{word.title() if letter.isupper() else word.lower()} "
+        for letter in _GREEK
+        for word in [unicodedata.name(letter).split()[-1].replace("LAMDA", "LAMBDA")]
+    },
+}
+
+
+class LatexNotation(Notation):
+    """Writes the formulas of a model for math mode."""
+
+    times, delta, tanh, at_most = r"\,", r"\Delta ", r"\tanh", r"\le"
+
+    def number(self, value: float) -> str:
+        mantissa, _, exponent = super().number(value).partition("e")
+        return rf"{mantissa} \cdot 10^{{{int(exponent)}}}" if exponent else mantissa
+
+    def name(self, name: str) -> str:
+        if short := re.fullmatch(r"([A-Za-z])([0-9]*)", name):
+            return f"{short[1]}_{{{short[2]}}}" if short[2] else name
+        parts = re.split(f"([{re.escape(''.join(_SYMBOLS))}])", printable(name))
+        return "".join(_SYMBOLS.get(part, rf"\text{{{part}}}") for part in parts if part)
+
+    def indexed(self, letter: str, index: int) -> str:
+        return f"{letter}_{{{index}}}"
+
+    def raised(self, base: str, power: int) -> str:
+        return f"{base}^{{{power}}}"
+
+
+def to_latex(model: "Model", digits: int | None = None) -> str:
+    """The equations of `model`, tails included, as one ``align*`` environment."""
+    notation = LatexNotation.of(model, digits)
+    formulas = notation.outputs()
+    for branch in model.branches:
+        formulas += notation.branch(branch, tails=True)
+    rows = []
+    for left, terms, condition in formulas:
+        first, *rest = wrapped(
+            terms + [rf"\quad \text{{for }} {condition}"] * bool(condition), _WIDTH
+        )
+        rows += [f"{left} &= {first}", *(rf"&\quad {row}" for row in rest)]
+    return "\\begin{align*}\n" + " \\\\\n".join(rows) + "\n\\end{align*}\n"

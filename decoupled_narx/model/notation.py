@@ -1,0 +1,199 @@
+"""A model's formulas as lists of written terms, which text, LaTeX and HTML then lay out."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from decoupled_narx.base.arrays import whole_number
+from decoupled_narx.functions.cases import Case, branch_cases
+from decoupled_narx.functions.decoupled import StaticMap
+from decoupled_narx.functions.monomials import count_terms
+from decoupled_narx.functions.polynomial import Polynomial
+from decoupled_narx.model.expansion import natural_origin
+
+if TYPE_CHECKING:
+    from decoupled_narx.model.narx import Model
+    from decoupled_narx.model.reading import BranchReading
+
+Terms = list[tuple[float, str]]
+
+_SUPERSCRIPTS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
+
+
+class Formula(NamedTuple):
+    """``left = terms`` where `condition` holds. Each term but the first starts with its sign."""
+
+    left: str
+    terms: list[str]
+    condition: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Notation:
+    """Writes the formulas of `model` in plain text, with numbers rounded to `digits`."""
+
+    model: "Model"
+    digits: int
+
+    times: ClassVar[str] = "·"
+    delta: ClassVar[str] = "Δ"
+    tanh: ClassVar[str] = "tanh"
+    at_most: ClassVar[str] = "≤"
+
+    @classmethod
+    def of(cls, model: "Model", digits: int | None = None) -> Self:
+        """The notation of `model`, by default with the `digits` that it needs."""
+        return cls(
+            model, whole_number(needed_digits(model) if digits is None else digits, "digits", 1, 17)
+        )
+
+    def number(self, value: float) -> str:
+        """A rounded number."""
+        return f"{value:.{self.digits}g}"
+
+    def name(self, name: str) -> str:
+        """A signal's name."""
+        return printable(name)
+
+    def indexed(self, letter: str, index: int) -> str:
+        """A symbol such as x1."""
+        return f"{letter}{index}"
+
+    def raised(self, base: str, power: int) -> str:
+        """A power above the first."""
+        return base + str(power).translate(_SUPERSCRIPTS)
+
+    def outputs(self) -> list[Formula]:
+        """Each output's equation, then the meaning of each Δ that they use."""
+        pairs = zip(self.model.output_names, self.terms(), strict=True)
+        return [Formula(f"{self.name(name)}(t)", self._sum(terms)) for name, terms in pairs] + [
+            Formula(self.delta + z, self._sum([(1.0, z), (-center, "")]))
+            for z, center in self.centers()
+        ]
+
+    def terms(self) -> list[Terms]:
+        """Each output's nonzero coefficients with their terms; the constant's term is empty."""
+        f, z = self._function, self._regressors
+        if isinstance(f, Polynomial):
+            z = [self.delta * bool(center) + name for name, center in zip(z, f.center, strict=True)]
+            weights, terms = f.coefficients, [self._monomial(z, row) for row in f.factors.tolist()]
+        else:
+            weights = np.column_stack([f.c, f.A, f.W])
+            terms = ["", *z, *(self._call(i + 1) for i in range(len(f.branches)))]
+        return [
+            [pair for pair in zip(row, terms, strict=True) if pair[0]] for row in weights.tolist()
+        ]
+
+    def centers(self) -> list[tuple[str, float]]:
+        """The regressors that enter as deviations Δ, each with the value that it deviates from."""
+        if not isinstance(self._function, Polynomial):
+            return []
+        pairs = zip(self._regressors, self._function.center.tolist(), strict=True)
+        return [pair for pair in pairs if pair[1]]
+
+    def branch(self, branch: "BranchReading", *, tails: bool) -> list[Formula]:
+        """The filter of `branch`, then one formula for each of its cases."""
+        x, cases = self.indexed("x", branch.number), branch_cases(branch.function, tails=tails)
+        formulas = [
+            Formula(x, self._sum(zip(branch.filter.values(), self._regressors, strict=True)))
+        ]
+        left, start = self._call(branch.number), -math.inf if tails else branch.range[0]
+        for case in cases:
+            formulas.append(Formula(left, self._case(case, x), self.between(start, x, case.end)))
+            left, start = "", case.end
+        return formulas
+
+    def between(self, lower: float, x: str, upper: float) -> str:
+        """The condition that `x` lies between two limits; empty if both are infinite."""
+        parts = [self.number(lower)] * math.isfinite(lower) + [x]
+        parts += [self.number(upper)] * math.isfinite(upper)
+        return f" {self.at_most} ".join(parts) if len(parts) > 1 else ""
+
+    @cached_property
+    def _function(self) -> StaticMap:
+        """The map; a full polynomial is multiplied out, where that costs no accuracy."""
+        f = self.model.function
+        if not isinstance(f, Polynomial) or not f.center.any() or natural_origin(self.model).any():
+            return f
+        full = np.count_nonzero(f.coefficients.any(axis=0)) == count_terms(f.n_inputs, f.degree)
+        return f.substitute(np.eye(f.n_inputs)) if full else f
+
+    @cached_property
+    def _regressors(self) -> list[str]:
+        model = self.model
+        names = list(
+            map(self.name, model.lags.channel_names(model.input_names, model.output_names))
+        )
+        pairs = zip(model.lags.channel, model.lags.delay, strict=True)
+        return [f"{names[channel]}(t{-delay or ''})" for channel, delay in pairs]
+
+    def _call(self, number: int) -> str:
+        return f"{self.indexed('g', number)}({self.indexed('x', number)})"
+
+    def _power(self, base: str, power: int) -> str:
+        return self.raised(base, power) if power > 1 else base * power
+
+    def _monomial(self, z: list[str], factors: list[int]) -> str:
+        runs = groupby(j for j in factors if j < len(z))
+        return self.times.join(self._power(z[j], len(list(run))) for j, run in runs)
+
+    def _case(self, case: Case, x: str) -> list[str]:
+        w = " ".join(self._sum([(1.0, x), (-case.origin, "")]))
+        w = f"({w})" if case.origin else w
+        if case.rate:
+            w = f"{self.tanh}({self.number(case.rate)}{self.times}{w})"
+        return self._sum((c, self._power(w, power)) for power, c in enumerate(case.coefficients))
+
+    def _sum(self, terms: Iterable[tuple[float, str]]) -> list[str]:
+        written: list[str] = []
+        for coefficient, term in terms:
+            if coefficient:
+                size = self.number(abs(coefficient))
+                signs = ("+ ", "- ") if written else ("", "-")
+                factors = [term] if term and size == "1" else filter(None, [size, term])
+                written.append(signs[int(coefficient < 0)] + self.times.join(factors))
+        return written or ["0"]
+
+
+def needed_digits(model: "Model") -> int:
+    """Six significant digits, and more where terms cancel or the feedback amplifies rounding."""
+    f, lags, coverage = model.function, model.lags, model.coverage
+    if isinstance(f, Polynomial):
+        A, cancellation = f.jacobian(f.center), 1.0
+    else:
+        size = np.zeros(len(lags)) if coverage is None else np.abs(coverage.regressors).max(axis=1)
+        matrix, offset = f.inner_map(np.zeros(len(lags)))
+        A, cancellation = (
+            f.A,
+            (np.abs(offset) + np.abs(matrix) @ size)[f.n_outputs :].max(initial=1),
+        )
+    if coverage is not None:
+        spread = np.sqrt(coverage.covariance.diagonal())
+        offsets = np.abs(coverage.mean[spread > 0]) / spread[spread > 0]
+        cancellation = max(cancellation, offsets.max(initial=1))
+    # An error in the equation of y reaches y divided by 1 − A(ω), its own feedback.
+    own = A * (lags.channel == np.arange(lags.n_outputs)[:, None])
+    delays = np.exp(-1j * np.outer(lags.delay, np.geomspace(1e-4, np.pi, 500)))
+    gain = 1 / max(np.abs(1 - own @ delays).min(), 1e-17)
+    return int(np.clip(np.ceil(4 + np.log10(gain * cancellation)), 6, 17))
+
+
+def printable(text: str) -> str:
+    """`text` with line breaks and other control characters spelled out."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def wrapped(terms: list[str], width: int) -> list[str]:
+    """`terms` joined into lines of about `width` characters, with no term split."""
+    lines = terms[:1]
+    for term in terms[1:]:
+        if len(lines[-1]) + len(term) < width:
+            lines[-1] += f" {term}"
+        else:
+            lines.append(term)
+    return lines

@@ -1,0 +1,76 @@
+"""Models that are hard to write down, each with inputs and first outputs to run it on."""
+
+from dataclasses import replace
+
+import numpy as np
+
+import decoupled_narx as dn
+from decoupled_narx.model.coverage import Coverage
+from tests.planted import KINDS, planted_model
+
+NAMES = {
+    "input_names": ("a*/b /* ??/", "x_1 [m/s²]\n\\"),
+    "output_names": ("<b>$5% & #{θ}^~", "=1+1"),
+}
+
+
+def covered(model, u, y_init=None):
+    """`model` as if it had been fitted to its own run under `u`."""
+    trace = model.trace(dn.Record(u, model.simulate(u, y_init)))
+    return replace(model, coverage=Coverage.of(model.function, trace))
+
+
+def _run(model, level=0.0):
+    u = level + 2 * np.random.default_rng(0).normal(size=(150, model.lags.n_inputs))
+    return model, u, np.full((model.lags.longest, model.lags.n_outputs), level + 0.3)
+
+
+def _offset(kind, level=1e5):
+    model = planted_model(kind)
+    f = model.function
+    if kind == "coupled":
+        constant = level * ~f.exponents.any(axis=1)
+        f = dn.Polynomial(f.exponents, f.coefficients + constant, f.center + level)
+    else:
+        f = f.substitute(np.eye(f.n_inputs), -level)
+        f = dn.DecoupledFunction(f.V, f.W, f.branches, f.A, f.c + level)
+    return _run(replace(model, function=f), level)
+
+
+def _oversampled():
+    """A resonance with 600 samples a cycle, damped by a branch of the difference of outputs."""
+    radius, angle = 0.9995123456789, 0.0104567891234
+    A = [[2 * radius * np.cos(angle), -(radius**2), 1.23456789e-4]]
+    damper = dn.Branch([0, -1e-5, 0, -1e-5, 0, 1e-6], 0.0, 0.004, 1.0, 0.5)
+    f = dn.DecoupledFunction([[1], [-0.99998765], [0]], [[1]], [damper], A)
+    u = np.sin(0.01 * np.arange(600))[:, None]
+    return dn.Model(dn.Lags.of(2, [1]), f), u, np.full((2, 1), 0.3)
+
+
+def _with_lags(model, *lags, **channels):
+    return replace(model, lags=dn.Lags.of(*lags, **channels))
+
+
+def _small(lags, *arguments):
+    return _run(dn.Model(lags, dn.DecoupledFunction(*arguments)))
+
+
+RUNS = {
+    **{kind: _run(planted_model(kind, inputs=2, outputs=2, branches=2, dt=0.1)) for kind in KINDS},
+    **{f"offset {kind}": _offset(kind) for kind in ("polynomial", "spline", "coupled")},
+    "oversampled": _oversampled(),
+    "noise": _run(planted_model(noise=2, branches=1)),
+    "time series": _run(planted_model("tanh", inputs=0)),
+    "linear": _run(planted_model(branches=0)),
+    "gaps": _run(_with_lags(planted_model("tanh"), [2, 5], [1, 3, 7])),
+    "static": _small(dn.Lags.of(0, 0), [[1]], [[1]], [[0, 0.25, 0, -1]]),
+    "constant": _small(dn.Lags.of(1, 0), [[0], [1]], [[0]], [[0, 0, 1]], None, [2]),
+    "names": _run(planted_model("tanh", inputs=2, outputs=2, branches=1, noise=1, **NAMES)),
+}
+
+
+def assert_is_the_free_run(outputs, model, u, y_init):
+    """`outputs` are what follows `y_init`, to 1e-9 of the spread."""
+    expected = model.simulate(u, y_init).reshape(len(u), -1)[len(y_init) :]
+    errors = np.abs(np.reshape(outputs, expected.shape) - expected).max(axis=0)
+    assert (errors <= 1e-9 * expected.std(axis=0)).all()
