@@ -16,7 +16,6 @@ from decoupled_narx.base.arrays import one_of, whole_number
 from decoupled_narx.base.limits import MAX_BRANCHES, MAX_PARAMETERS, check_limit
 from decoupled_narx.functions.basis import Basis
 from decoupled_narx.functions.branch import FAMILIES, Family
-from decoupled_narx.optimize.solver import Status
 from decoupled_narx.tensor.constrained import ConstrainedProblem
 from decoupled_narx.tensor.derivatives import NAMES
 from decoupled_narx.tensor.readable import readable
@@ -124,30 +123,26 @@ def decouple(
     method = method or _default_method(source)
     wanted, constrained = _METHODS[method]
     if not (orders := [order for order in wanted if order in source.orders]):
-        raise ValueError(f"method={method!r} needs {NAMES[wanted[0]]}, which were not given")
+        raise ValueError(
+            f"method={method!r} needs {NAMES[wanted[0]]}, which this map does not provide"
+        )
 
     sample = Sample.of(source.points, source.evaluate, min(source.orders), orders)
     penalty = smoothing if basis == "spline" else 0.0
     problem = ConstrainedProblem(sample.points, sample.targets, members, penalty)
     rng = np.random.default_rng([seed, 1])
-    search = Search(sample, problem, constrained, tolerance, restarts, max_iterations, rng)
+    search = Search(sample, problem, constrained, restarts, max_iterations, rng)
     if rank is None:
-        fits = search.over_ranks(min(_MOST_SEARCHED, MAX_PARAMETERS // row))
-        enough = [r for r, fit in fits.items() if fit.error <= max(tolerance, sample.rounding)]
-        lowest = min(fit.error for fit in fits.values())
-        best = fits[min(enough or [r for r, fit in fits.items() if fit.error <= 1.1 * lowest])]
-        status = Status.CONVERGED if enough else Status.ITERATION_LIMIT
+        best, curve = search.over_ranks(tolerance, min(_MOST_SEARCHED, MAX_PARAMETERS // row))
     else:
-        fits = search.with_rank(rank)
-        best = fits[min(fits)]
-        status = best.status
+        best, curve = search.with_rank(rank)
     spare = 0 if rank is None else rank - best.rank
     return Decoupling(
         function=readable(best, spare, sample, source.points, members, rng),
         error=best.error,
-        status=status,
+        status=best.status,
         history=tuple(np.sqrt(best.costs).tolist()),
-        curve={r: fits[r].error for r in sorted(fits)},
+        curve=curve,
         method=method,
         order=max(orders),
         points=source.points,

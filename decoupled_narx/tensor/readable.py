@@ -1,7 +1,9 @@
 """From a fit in whitened coordinates to the form of it that a person would write down."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
-from itertools import product
+from functools import partial
 
 import numpy as np
 from numpy.polynomial import polynomial as power_series
@@ -11,14 +13,16 @@ from decoupled_narx.functions.basis import Basis
 from decoupled_narx.functions.branch import Branch
 from decoupled_narx.functions.decoupled import DecoupledFunction
 from decoupled_narx.tensor.sample import Sample
-from decoupled_narx.tensor.search import EXACT_ERROR, Candidate
+from decoupled_narx.tensor.search import Candidate
 from decoupled_narx.tensor.starts import random_start
 from decoupled_narx.tensor.terms import Terms
 
 _CLOSE = 1e-8  # numbers this close, relatively, are taken to be equal
 _HARMLESS = 1e-12  # how far rewriting may move the map, relative to its spread
+_LEVELS = (1e-5, 1e-7, 1e-9, 1e-11, 1e-13)  # how far one number's rounding may, tried in turn
 _LARGEST_WHOLE = 24  # in a direction written with whole numbers
-_GRID = 2**6 * 3**3 * 5**3  # coefficients are rounded to multiples of its inverse, if close
+_HALVES = np.array([1, 2])
+_GRIDS = (2**6 * 3**3 * 5**3, 120, 2)  # the denominators of simple fractions
 
 
 def readable(
@@ -33,25 +37,26 @@ def readable(
 
     Each rewriting is kept only if it leaves the values at the user's `points` as they were.
     """
-    white, whole_line = fit.function, False
-    polynomial, exact = basis.family == "polynomial", fit.error <= EXACT_ERROR
-    if polynomial and exact and fit.rank and (shared := _share_linear_part(white, spare, rng)):
-        white, whole_line = shared, True
-    white = _padded(white, fit.rank + spare, basis, rng)
-    function = sample.in_user_units(white).canonical(points)
-    if not polynomial:
-        return function
+    white, shared = fit.function, None
+    polynomial, exact = basis.family == "polynomial", fit.error <= max(_CLOSE, sample.rounding)
+    if polynomial and exact and fit.rank:
+        shared = _share_linear_part(white, spare, rng)
+    function = sample.in_user_units(_padded(shared or white, fit.rank + spare, basis, rng))
     values = function(points)
-    allowed = (_HARMLESS + 10 * exact * fit.error) * sample.scales
+    allowed = (_HARMLESS + exact * (3 * fit.error + sample.rounding)) * sample.scales
 
-    def harmless(other: DecoupledFunction) -> bool:
-        return bool((np.sqrt(np.mean((other(points) - values) ** 2, axis=0)) <= allowed).all())
+    def rewritings() -> Iterator[DecoupledFunction]:
+        for level in (*_LEVELS, 0.0) if exact else (0.0,):
+            tidy = partial(_tidied, points=points, reach=level * sample.scales)
+            f = (tidy(function) if level else function).canonical(points)
+            f = _plain(f, share=shared is not None) if polynomial else f
+            yield tidy(_whole_directions(tidy(f)) if polynomial else f) if level else f
 
-    with np.errstate(all="ignore"):
-        plain = _plain(function, keep_slopes=whole_line, share_constant=whole_line)
-        if plain is None or not harmless(plain):
-            return function
-        return rounded if exact and harmless(rounded := _rounded(plain)) else plain
+    with np.errstate(all="ignore"), suppress(OverflowError):
+        for other in rewritings():
+            if (np.sqrt(np.mean((other(points) - values) ** 2, axis=0)) <= allowed).all():
+                return other
+    return function.canonical(points)
 
 
 def _share_linear_part(
@@ -89,10 +94,8 @@ def _padded(
     return DecoupledFunction(np.hstack([f.V, v.T]), np.hstack([f.W, w.T]), branches, f.A, f.c)
 
 
-def _plain(
-    f: DecoupledFunction, *, keep_slopes: bool, share_constant: bool
-) -> DecoupledFunction | None:
-    """`f` with branches in powers of x itself, and each low term in one determined place."""
+def _plain(f: DecoupledFunction, *, share: bool) -> DecoupledFunction:
+    """`f` with branches in powers of x itself. They hold low terms only if they `share` them."""
     powers = np.zeros((len(f.branches), max((g.degree for g in f.branches), default=1) + 1))
     for row, g in zip(powers, f.branches, strict=True):
         for coefficient in g.pieces[0, ::-1]:  # Horner's scheme in s = (x − center) / scale
@@ -100,36 +103,54 @@ def _plain(
             row[0] += coefficient
     A, c = f.A, f.c + f.W @ powers[:, 0]
     powers[:, 0] = 0
-    if not keep_slopes:
+    if not share:
         A = A + f.W * powers[:, 1] @ f.V.T
         powers[:, 1] = 0
     if not all(np.isfinite(array).all() for array in (powers, A, c)):
-        return None
-    if share_constant:
+        raise OverflowError
+    if share:
         constants, _, rank, _ = np.linalg.lstsq(f.W, c, 1e-4)
-        if rank == len(powers) and np.allclose(f.W @ constants, c, _CLOSE, _CLOSE):
+        if rank == len(powers) and np.allclose(
+            f.W @ constants, c, _CLOSE, _CLOSE * np.abs(c).max()
+        ):
             powers[:, 0], c = constants, c - f.W @ constants
     return DecoupledFunction(f.V, f.W, list(powers), A, c)
 
 
-def _rounded(f: DecoupledFunction) -> DecoupledFunction:
-    """`f` with whole or half directions where there are such, and without rounding errors."""
+def _whole_directions(f: DecoupledFunction) -> DecoupledFunction:
+    """`f` with the smallest whole or half directions that leave its coefficients so too."""
     V, W, branches = f.V.copy(), f.W.copy(), []
     for v, w, g in zip(V.T, W.T, f.branches, strict=True):
-        whole = np.array([_whole_multiple(v), _whole_multiple(w)])
-        scales = [whole / halves for halves in product((1, 2), repeat=2)]
-        options = [
-            (inner, outer, g.pieces[0] / inner ** np.arange(g.degree + 1) / outer)
-            for inner, outer in scales
-        ]
-        inner, outer, powers = next((o for o in options if _is_whole(2 * o[2])), options[0])
-        v *= inner
-        w *= outer
-        powers = _snapped(powers, np.abs(powers).max())
-        branches.append(Branch(power_series.polytrim(powers)))
-    size = max(float(np.abs(g.pieces).max()) for g in f.branches) if branches else 0.0
-    A, c = (_snapped(part, max(size, np.abs(f.A).max())) for part in (f.A, f.c))
-    return replace(f, V=_snapped(V, 1.0), W=_snapped(W, 1.0), branches=tuple(branches), A=A, c=c)
+        inner, outer = (np.maximum(_whole_multiple(part) / _HALVES, 1) for part in (v, w))
+        inner, outer = np.repeat(inner, 2), np.tile(outer, 2)
+        powers = g.pieces / (outer[:, None] * inner[:, None] ** np.arange(g.degree + 1))
+        choice = np.argmax([_is_whole(2 * row) for row in powers])
+        v *= inner[choice]
+        w *= outer[choice]
+        branches.append(Branch(power_series.polytrim(powers[choice])))
+    return replace(f, V=V, W=W, branches=tuple(branches))
+
+
+def _tidied(f: DecoupledFunction, points: Array, reach: Array) -> DecoupledFunction:
+    """`f` with each number made zero or a simple fraction if the outputs move within `reach`."""
+    x, size = points @ f.V, np.abs(points).max(axis=0)
+    sway = np.min(reach[:, None] / np.abs(f.W), axis=0)  # how far each branch may move
+    slopes = np.abs(f.branch_values(points, 1)).max(axis=0)
+    branches = []
+    for g, column, limit, slope in zip(f.branches, x.T, sway, slopes, strict=True):
+        if g.family == "tanh" and slope > 0:
+            g = replace(g, center=float(_snapped(np.array(g.center), limit / slope)))
+        elif (g.family, g.center, g.scale) == ("polynomial", 0, 1):
+            reaches = limit / np.abs(column).max() ** np.arange(g.degree + 1)
+            g = replace(g, pieces=_snapped(g.pieces, reaches))
+        branches.append(g)
+    used = slopes > 0
+    V = np.where(used, _snapped(f.V, sway / slopes / size[:, None]), f.V)
+    W = np.where(
+        used, _snapped(f.W, reach[:, None] / np.abs(f.branch_values(points)).max(axis=0)), f.W
+    )
+    A, c = _snapped(f.A, reach[:, None] / size), _snapped(f.c, reach)
+    return DecoupledFunction(V, W, branches, A, c)
 
 
 def _whole_multiple(direction: Array) -> int:
@@ -141,10 +162,11 @@ def _is_whole(values: Array) -> bool:
     return bool(np.abs(values - np.round(values)).max() <= _CLOSE * np.abs(values).max())
 
 
-def _snapped(values: Array, size: float) -> Array:
-    """`values`, with those that are simple fractions but for rounding errors made exactly so."""
-    for grid in (_GRID, 2):
-        nearest = np.round(values * grid) / grid + 0.0
-        reach = min(EXACT_ERROR * size, 1e-5 / grid)
-        values = np.where(np.abs(values - nearest) <= reach, nearest, values)
-    return values
+def _snapped(values: Array, reach: Array) -> Array:
+    """`values`, each moved within its `reach` to zero or to a fraction that is no coincidence."""
+    for grid in _GRIDS:
+        nearest = np.round(values * grid) / grid
+        values = np.where(
+            np.abs(values - nearest) <= np.minimum(reach, 1e-4 / grid), nearest, values
+        )
+    return np.where(np.abs(values) <= reach, 0.0, values)

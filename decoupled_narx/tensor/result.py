@@ -5,10 +5,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from decoupled_narx.base.arrays import Array
 from decoupled_narx.functions.branch import Branch
 from decoupled_narx.functions.decoupled import DecoupledFunction
 from decoupled_narx.optimize.solver import Status
+from decoupled_narx.tensor.cpd import cp_tensor
 from decoupled_narx.tensor.diagnostics import Diagnostics
 
 if TYPE_CHECKING:
@@ -30,7 +33,8 @@ class Decoupling:
         Why the best start stopped. A search for the number of branches has converged if it met
         the tolerance, and has reached its iteration limit if not.
     history : tuple of float
-        The relative error of the tensors before the best start's first step and after each.
+        The relative error of the tensors before the best start's first step and after each,
+        which a penalty on cancelling branches raises by a few percent.
     curve : dict of int to float
         The `error` for each number of branches that was tried.
     method : str
@@ -56,11 +60,8 @@ class Decoupling:
     @cached_property
     def factors(self) -> "CPTensor":
         """(W, V, g′) or (W, V, V, g″) at `points`: the derivative tensor of the branches."""
-        from tensorly.cp_tensor import CPTensor
-
         f = self.function
-        factors = [f.W, *[f.V] * self.order, f.branch_values(self.points, self.order)]
-        return CPTensor((None, [factor.copy() for factor in factors]))
+        return cp_tensor(f.W, f.V, f.branch_values(self.points, self.order), self.order)
 
     @cached_property
     def diagnostics(self) -> Diagnostics:
@@ -95,17 +96,15 @@ class Decoupling:
             notes.append(f"Quadratic, so perhaps not unique: {_listed(found.quadratic)}.")
         if found.unused:
             notes.append(f"Not needed: {_listed(found.unused)}.")
-        if len(self.function.branches) - len(found.unused) > found.uniqueness_bound:
-            notes.append(
-                f"Past the uniqueness bound of {found.uniqueness_bound}: other branches may fit as well."
-            )
+        if len(self.function.branches) - len(found.unused) > (bound := found.uniqueness_bound):
+            notes.append(f"Past the uniqueness bound of {bound}: other branches may fit as well.")
         return notes
 
 
 def _branch(g: Branch) -> str:
     if g.family == "spline":
-        low, high = g.center - g.scale, g.center + g.scale
-        return f"cubic spline with {len(g.pieces)} pieces from {low:.6g} to {high:.6g}"
+        knots = g.center + g.scale * np.linspace(-1, 1, len(g.pieces) + 1)[1:-1]
+        return f"cubic spline with {len(knots)} knots from {knots[0]:.4g} to {knots[-1]:.4g}"
     line = _sum([1 / g.scale, -g.center / g.scale], ["x", ""])
     if g.family == "tanh":
         return _sum(g.pieces[0, 1:], [f"tanh({line})"])

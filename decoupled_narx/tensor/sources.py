@@ -62,7 +62,8 @@ def read_source(
         if not polynomial:
             z = _points(points, np.zeros(len(variables)), seed)
             evaluate = partial(_differentiate, expressions, variables, z)
-            return Source(z, evaluate, len(expressions), variables=tuple(variables))
+            orders = (0, 1) if _kinked(expressions) else (0, 1, 2)
+            return Source(z, evaluate, len(expressions), orders, variables=tuple(variables))
         f = Polynomial.from_sympy(expressions, variables)
     z = _points(points, f.center if isinstance(f, Polynomial) else np.zeros(f.n_inputs), seed)
     names = _counted(variables, f.n_inputs)
@@ -118,6 +119,14 @@ def _formulas(f: Any, variables: Sequence[Any] | None) -> tuple[list[Any], list[
     return expressions, list(variables)
 
 
+def _kinked(expressions: list[Any]) -> bool:
+    """Whether the slope may jump, which Hessians at single points would not show."""
+    import sympy
+
+    kinks = (sympy.Abs, sympy.Max, sympy.Min, sympy.Piecewise, sympy.sign, sympy.Heaviside)
+    return any(expression.has(*kinks) for expression in expressions)
+
+
 def _differentiate(expressions: list[Any], variables: list[Any], z: Array, order: int) -> Array:
     """The derivatives of formulas at the points `z`, as (N, n, m, …)."""
     import sympy
@@ -128,7 +137,6 @@ def _differentiate(expressions: list[Any], variables: list[Any], z: Array, order
     entries = [entry.xreplace(dict(zip(variables, real, strict=True))) for entry in expressions]
     for _ in range(order):
         entries = [entry.diff(variable) for entry in entries for variable in real]
-    # A kink has a second derivative of zero at almost every point.
     entries = [entry.replace(sympy.DiracDelta, lambda *_: sympy.S.Zero) for entry in entries]
     with np.errstate(all="ignore"):
         values = sympy.lambdify(real, entries, ["scipy", "numpy"], cse=True)(*z.T)

@@ -26,9 +26,10 @@ def pencil_start(tensor: Compressed, rank: int, rng: np.random.Generator) -> tup
     first, second = leading.T @ np.tensordot(rng.standard_normal((2, len(slices))), slices, 1)
     if tensor.order == 2:
         first, second = first @ leading, second @ leading
-    pencil = first @ (np.linalg.pinv(second, 1e-10) if len(slices) > 1 else first.T)
-    if len(slices) == 1 and tensor.order == 2:
-        pencil = first
+    if len(slices) > 1:
+        pencil = first @ np.linalg.pinv(second, 1e-10)
+    else:  # a matrix, whose orthogonal factors are as good as any
+        pencil = first if tensor.order == 2 else first @ first.T
     roots, vectors = np.linalg.eig(pencil)
     v = random_start(n, m, rank, rng)[1]
     v[: len(roots)] = unit_rows(np.where(roots.imag < 0, vectors.imag, vectors.real).T @ leading.T)

@@ -72,6 +72,11 @@ class Terms:
         return factor * (self.v @ self.v.T) ** max(self.order - times, 0)
 
 
+def ridged(products: Array, ridge: float) -> Array:
+    """Inner products (r, r) of terms, with each term's product with itself raised by `ridge`."""
+    return products * (1 + ridge * np.eye(len(products)))
+
+
 def unit_rows(matrix: Array) -> Array:
     """`matrix` with each row scaled to unit length; a row of zeros stays."""
     lengths = np.linalg.norm(matrix, axis=1, keepdims=True)
