@@ -1,0 +1,106 @@
+"""Time columns: the sample time, gaps and refusals."""
+
+from datetime import datetime, timedelta
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import decoupled_narx as dn
+
+
+def read(t, **options):
+    return dn.read_record({"t": t, "y": np.arange(len(t))}, outputs="y", time="t", **options)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_dropped_samples_become_gaps(seed):
+    rng = np.random.default_rng(seed)
+    dt = 10 ** rng.uniform(-4, 2)
+    kept = np.flatnonzero(np.r_[True, rng.random(rng.integers(50, 2000)) > rng.uniform(0, 0.2)])
+    t = dt * (kept + rng.uniform(0, 1e4) + rng.choice([0, 0.03]) * rng.uniform(-1, 1, len(kept)))
+    record = read(t.round(int(np.ceil(-np.log10(dt / 5))) + rng.integers(6)))
+    assert record.dt == pytest.approx(dt, rel=1e-3)
+    assert_array_equal(np.flatnonzero(~np.isnan(record.y)), kept)
+
+
+@pytest.mark.parametrize("rate", [3, 60, 300, 400, 512, 610.35, 750, 1000, 2000, 51200])
+@pytest.mark.parametrize("spelling", ["%.3f", "%.4f", "%.5g", "%g"])
+def test_rounded_stamps_are_regular(rate, spelling):
+    record = read([spelling % (k / rate) for k in range(9000)])
+    assert (len(record), record.dt) == (9000, pytest.approx(1 / rate, rel=1e-3))
+
+
+@pytest.mark.parametrize("t", [np.arange(300_000, dtype="f4") / 750, 1.8e9 + np.arange(999) / 750])
+def test_stamps_short_of_bits_are_regular(t):
+    record = read(t)
+    assert (len(record), record.dt) == (len(t), pytest.approx(1 / 750))
+
+
+def test_one_dropped_sample_is_not_taken_for_rounding():
+    record = read(np.delete(np.arange(1000), 500) / 1000)
+    assert (np.flatnonzero(np.isnan(record.y)).tolist(), record.dt) == ([500], 0.001)
+
+
+def test_a_gap_among_coarse_stamps_needs_the_rate():
+    t = np.delete(np.arange(3000) / 750, [700, 701, 2000]).round(3)
+    with pytest.raises(ValueError, match="give dt="):
+        read(t)
+    assert np.flatnonzero(np.isnan(read(t, rate=750).y)).tolist() == [700, 701, 2000]
+
+
+def test_dt_tells_even_drops_from_rounding():
+    t = np.delete(np.arange(1000), np.s_[5::50]) / 1000
+    with pytest.raises(ValueError, match="rounding or dropped samples; give dt="):
+        read(t)
+    assert np.isnan(read(t, dt=0.001).y).sum() == 20
+    assert len(read((np.arange(1000) / 980).round(3), rate=980)) == 1000
+
+
+@pytest.mark.parametrize(
+    ("t", "options", "message"),
+    [
+        ([0, 1, 2, 1.5, 4], {}, "backwards in row 3"),
+        ([0, 1, 2, 2, 3], {}, "stands still in row 3"),
+        ([0, 1, 2, 3.4, 4.4, 5.4], {}, "irregular in row 3"),
+        (np.r_[0:50, 50:100:1.1], {}, "irregular in row 50"),
+        ([0, 1, 2, 1e15, 1e15 + 1], {}, "jumps by 1e\\+15 in row 3"),
+        ([0, 1, np.nan, 3], {}, "row 2, column 't'"),
+        (["10:00:00", "soon", "10:00:02"], {}, "row 1, column 't': 'soon'"),
+        ([0, 1, 2], {"dt": 0.5}, "steps of 1, but dt=0.5"),
+        ([0, 1, 2], {"dt": 2}, "steps of 1, but dt=2"),
+        (["01/02/2026", "02/02/2026", "03/02/2026"], {}, "give day_first"),
+    ],
+)
+def test_bad_time_is_refused(t, options, message):
+    with pytest.raises(ValueError, match=message):
+        read(t, **options)
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        "%Y-%m-%d %H:%M:%S.%f",
+        "%Y-%m-%dT%H:%M:%S.%fZ",
+        "%Y/%m/%d %H:%M:%S.%f+05:30",
+        "%d.%m.%Y %H:%M:%S,%f",
+        "%d/%m/%y %H:%M:%S.%f",
+        "%m/%d/%Y %I:%M:%S.%f %p",
+        "%d-%b-%Y %H:%M:%S.%f",
+        "%B %d, %Y %H:%M:%S.%f",
+    ],
+)
+def test_time_stamps_across_midnight(tmp_path, spelling):
+    start = datetime(2026, 1, 31, 23, 59, 59)
+    rows = [f"{start + timedelta(seconds=k / 2):{spelling}};{k}" for k in (0, 1, 2, 4, 5)]
+    (tmp_path / "run.csv").write_text("\n".join(["t;y", *rows]))
+    found = dn.read_inputs(tmp_path / "run.csv", "y", time="t")
+    assert found.dt == 0.5
+    assert_array_equal(found.u, [0, 1, 2, np.nan, 4, 5])
+
+
+def test_other_clocks():
+    assert read(["01/02/2026", "02/02/2026", "03/02/2026"], day_first=True).dt == 86_400
+    assert read(["11:59 AM", "12:00 PM", "12:01 PM"]).dt == 60
+    assert read(["00:59.5", "01:00.0", "01:00.5"]).dt == 0.5
+    assert read(["2026-03-29 01:59+01:00", "2026-03-29 03:00+02:00"]).dt == 60
