@@ -1,6 +1,7 @@
 """Correlation tests: whether anything in a model's residuals e could still be predicted.
 
 The five tests are Billings and Voon's: e against earlier e, u, e·u and u², and e² against u².
+Two more check the residual's mean and its size.
 """
 
 from collections.abc import Iterator
@@ -14,9 +15,11 @@ from scipy import fft
 from decoupled_narx.base.arrays import Array, Indices, one_of, whole_number
 from decoupled_narx.base.limits import MAX_LAG
 from decoupled_narx.data.record import Records
+from decoupled_narx.model.coverage import output_scale
 from decoupled_narx.model.narx import LOSSES, Loss, Model
 
 _FEWEST_RESIDUALS = 30
+_LARGEST_SIZE = 2.0  # two unrelated runs of the same system differ by √2 spreads
 _ROUNDING = 1e-11  # a signal this small, relative to what it came from, is taken as zero
 
 
@@ -74,7 +77,7 @@ class Correlation:
         if self.passed:
             return "passed"
         worst = np.argmax(np.abs(self.values) / np.maximum(self.band, _ROUNDING))
-        where = f"{self.values[worst]:+.2f} at lag {self.lags[worst]}"
+        where = f"{self.values[worst]:.2g}" + f" at lag {self.lags[worst]}" * (len(self.lags) > 1)
         return f"{'FAILED' if self.required else 'noted'}, {where}: {self.meaning}"
 
 
@@ -146,8 +149,10 @@ def residual_tests(
         for output, name, meaning, a, b, lags, of_noise in _pairs(model, signals, longest)
     ]
     z = normal_quantile(level, sum(len(row[3]) for row in measured if row[-1]))
-    tests = tuple(Correlation(*row[:5], z * row[5], row[6]) for row in measured)
-    return ResidualTests("free-run" if free else "one-step", level, tests)
+    tests = [Correlation(*row[:5], z * row[5], row[6]) for row in measured]
+    return ResidualTests(
+        "free-run" if free else "one-step", level, (*_sizes(model, signals), *tests)
+    )
 
 
 def normal_quantile(level: float, comparisons: int = 1) -> float:
@@ -188,6 +193,15 @@ class _Signal:
             # very mean and misses its slowest part, so a short record gets a margin.
             return np.full(longest + 1, (1 - 2 * longest / self.count) ** -2)
         return sums / sums[0] * np.minimum(np.linspace(2, 0, longest + 1), 1)
+
+
+def _sizes(model: Model, signals: Array) -> Iterator[Correlation]:
+    """Each residual against its output's spread: a run that drifts away correlates with nothing."""
+    n, names = model.lags.n_outputs, model.lags.channel_names(model.input_names, model.output_names)
+    sizes = np.sqrt(np.nanmean(signals[:n] ** 2, axis=1)) / output_scale(signals[n : 2 * n].T)
+    lag, band, meaning = np.array([0]), np.array([_LARGEST_SIZE]), "the error exceeds the output"
+    for y, name, size in zip(model.output_names, names[-n:], sizes[:, None], strict=True):
+        yield Correlation(y, f"size of {name}", meaning, lag, size, band, required=True)
 
 
 _Pair = tuple[str, str, str, _Signal, _Signal, range, bool]

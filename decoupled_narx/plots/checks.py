@@ -15,7 +15,7 @@ def correlations(
 ) -> list[Axes]:
     """Plot the correlations of residual `tests` against the lag, within their confidence bands.
 
-    `axes` has one entry for each test but those of a mean; by default they are a new figure's.
+    `axes` has one entry for each test that has lags; by default they are those of a new figure.
     """
     shown = with_lags(tests.correlations if isinstance(tests, ResidualTests) else tests)
     panels = style.own_grid(axes, len(shown))

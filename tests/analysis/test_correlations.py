@@ -70,6 +70,11 @@ def test_a_free_run_fails_without_its_branches_but_not_for_coloured_noise():
     assert not residual_tests(replace(model, function=linear), record).passed
 
 
+def test_a_run_that_drifts_away_fails():
+    unstable = replace(LAG, function=dn.DecoupledFunction.affine([[1.1, 1.0]]), loss="simulation")
+    assert "size of e" in failures(residual_tests(unstable, planted_record(LAG)))
+
+
 def test_correlations_match_a_plain_sum_within_each_record():
     record = planted_record(LAG, 200, noise=0.3)
     parts = [record[:120], record[120:]]
