@@ -22,3 +22,7 @@ from .tensor.decoupling import decouple as decouple
 from .tensor.derivatives import Derivatives as Derivatives
 from .tensor.derivatives import hessian_tensor as hessian_tensor
 from .tensor.derivatives import jacobian_tensor as jacobian_tensor
+from .estimation.coupled import fit_coupled as fit_coupled
+from .estimation.fit import Fit as Fit
+from .estimation.identification import identify as identify
+from .estimation.refinement import refine as refine

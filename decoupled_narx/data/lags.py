@@ -62,8 +62,24 @@ class Lags:
             raise ValueError("there are no regressors: give at least one output or input lag")
         return lags
 
+    @classmethod
+    def for_record(
+        cls, record: Record, output_lags: LagSpec, input_lags: LagSpec, noise_lags: LagSpec = 0
+    ) -> "Lags":
+        """`Lags.of` for the channels of `record`."""
+        counts = {"n_outputs": len(record.output_names), "n_inputs": len(record.input_names)}
+        return cls.of(output_lags, input_lags, noise_lags, **counts)
+
     def __len__(self) -> int:
         return sum(map(len, self._channels))
+
+    def __str__(self) -> str:
+        kinds = zip(
+            ("output", "input", "noise"), (self.outputs, self.inputs, self.noise), strict=True
+        )
+        return ", ".join(
+            f"{kind} lags {_spans(channels)}" for kind, channels in kinds if any(channels)
+        )
 
     @property
     def _channels(self) -> ChannelLags:
@@ -99,6 +115,11 @@ class Lags:
     def is_noise(self) -> Mask:
         """Which regressors are past one-step errors."""
         return self.channel >= self.n_outputs + self.n_inputs
+
+    @cached_property
+    def source(self) -> Indices:
+        """The output that each past output or past error belongs to."""
+        return self.channel - self.is_noise * (self.n_outputs + self.n_inputs)
 
     @cached_property
     def longest(self) -> int:
@@ -143,6 +164,15 @@ class Lags:
 def side_by_side(record: Record) -> Array:
     """The signals [y, u, e] of a record, with e at zero."""
     return np.hstack([record.outputs, record.inputs, np.zeros_like(record.outputs)])
+
+
+def _spans(channels: ChannelLags) -> str:
+    """Such as ``1–4`` for channels that agree, or ``0–2+5 / none`` for two that do not."""
+    texts = []
+    for lags in channels:
+        runs = np.split(np.array(lags), np.flatnonzero(np.diff(lags) > 1) + 1) if lags else []
+        texts.append("+".join("–".join(map(str, sorted({run[0], run[-1]}))) for run in runs))
+    return " / ".join(text or "none" for text in (texts if len(set(texts)) > 1 else texts[:1]))
 
 
 def _per_channel(spec: Any, name: str, channels: int, first: int) -> ChannelLags:

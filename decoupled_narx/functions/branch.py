@@ -83,8 +83,11 @@ class Branch:
 
     @property
     def n_parameters(self) -> int:
-        """How many numbers shape the branch, leaving out its constant and linear parts."""
-        return 3 if self.family == "tanh" else max(self.degree + len(self.pieces) - 2, 0)
+        """How many numbers shape the branch and place its tails, less its constant and slope."""
+        placing = 2 * math.isfinite(self.edge)
+        return placing + (
+            1 if self.family == "tanh" else max(self.degree + len(self.pieces) - 2, 0)
+        )
 
     @property
     def bound(self) -> float:

@@ -43,6 +43,11 @@ class CoupledParameters:
         return sum(steps.shape[1] for steps in self.directions)
 
     @property
+    def n_linear(self) -> int:
+        """How many leading entries of θ the map is linear in: all of them."""
+        return len(self)
+
+    @property
     def _blocks(self) -> list[slice]:
         ends = np.cumsum([0, *(steps.shape[1] for steps in self.directions)])
         return [slice(*ends[o : o + 2]) for o in range(len(self.directions))]

@@ -54,6 +54,9 @@ class Objective:
         return tape
 
 
+ONE_STEP, FREE_RUN = Objective("prediction"), Objective("simulation")
+
+
 def parameterize(
     f: StaticMap,
     tape: Tape,
@@ -86,3 +89,12 @@ def typical_regressors(f: StaticMap, tape: Tape) -> Array:
 def check_size(parameters: int) -> None:
     """Refuse a model with too many parameters to fit."""
     check_limit(parameters, MAX_PARAMETERS, "parameters", "use fewer lags or branches")
+
+
+def check_samples(tape: Tape, parameters: int) -> None:
+    """Refuse a tape with fewer errors than there are parameters to fit."""
+    if tape.count < parameters:
+        raise ValueError(
+            f"too few samples: the model has {parameters} parameters, but only {tape.count} "
+            "samples can be used; record more, or ask for a smaller model"
+        )

@@ -91,7 +91,7 @@ class SquaredError:
         """The scaled errors (rows, n) of a run; NaN where they do not count."""
         return (self.tape.targets - done.outputs) / self.parameters.scale
 
-    def __call__(self, x: Array) -> Point:
+    def __call__(self, x: Array) -> Point[BorderedEquations]:
         """The cost at the unknowns `x`."""
         done = self.run(x)
         cost = np.inf
@@ -136,8 +136,7 @@ class SquaredError:
         tape, lags, scale = self.tape, self.tape.lags, self.parameters.scale
         n, (windows, s) = lags.n_outputs, self._state_rows.shape
         fed_back = lags.is_output if tape.free else lags.is_noise
-        delay = lags.delay[fed_back]
-        source = lags.channel[fed_back] - (0 if tape.free else n + lags.n_inputs)
+        delay, source = lags.delay[fed_back], lags.source[fed_back]
         gain = scale[source] if tape.free else -scale[source]
         differentiate = self.parameters.differentiator(theta, p, fed_back)
         errors = self.errors(done)

@@ -53,7 +53,7 @@ def settle(f: StaticMap, tape: Tape, scale: Array, samples: int) -> Tape:
     )
     error = SquaredError(heads, _Fixed(f, scale), free_states=True)
     states = levenberg_marquardt(
-        error, np.zeros(error.n_states), max_iterations=8, tolerance=1e-2, damping=1e-10
+        error, np.zeros(error.n_states), max_iterations=3, damping=1e-10
     ).value
     signals = tape.signals.copy()
     signals[early & ~tape.active] = error.run(states).signals[~heads.active]

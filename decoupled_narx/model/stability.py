@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from decoupled_narx.base.arrays import Array, Mask
+from decoupled_narx.base.arrays import Array, Indices, Mask
 from decoupled_narx.data.lags import Lags
 from decoupled_narx.functions.decoupled import DecoupledFunction, StaticMap
 
@@ -12,11 +12,15 @@ MARGIN = 1e-9  # a pole this close to the unit circle is on it
 
 def companion(A: Array, lags: Lags, fed_back: Mask) -> Array:
     """The transition matrix of ``x(t) = A z``, where the `fed_back` regressors are past x."""
-    n, delay = lags.n_outputs, lags.delay[fed_back]
-    source = lags.channel[fed_back] - lags.is_noise[fed_back] * (n + lags.n_inputs)
-    matrix = np.eye(n * int(delay.max(initial=1)), k=-n)
-    matrix[:n, (delay - 1) * n + source] = A[:, fed_back]
+    n = lags.n_outputs
+    matrix = np.eye(n * int(lags.delay[fed_back].max(initial=1)), k=-n)
+    matrix[:n, companion_columns(lags, fed_back)] = A[:, fed_back]
     return matrix
+
+
+def companion_columns(lags: Lags, fed_back: Mask) -> Indices:
+    """The state of the `companion` matrix that each of the `fed_back` regressors reads."""
+    return ((lags.delay - 1) * lags.n_outputs + lags.source)[fed_back]
 
 
 def poles(A: Array, lags: Lags) -> NDArray[np.complex128]:

@@ -90,6 +90,16 @@ class BorderedEquations:
         gram, gradient = self.shared.gram - known[:, :-1], self.shared.gradient - known[:, -1]
         return NormalEquations(gram, gradient, self.shared.metric), solved
 
+    @property
+    def is_finite(self) -> bool:
+        """Whether no sensitivity has overflowed."""
+        return bool(np.isfinite(self.shared.gram.trace() + self.band[:1].sum()))
+
+    def local_step(self) -> Array:
+        """The Gauss–Newton step in the local unknowns alone."""
+        local = self._eliminate(0.0)[1][:, -1] if len(self.gradient) else self.gradient
+        return np.concatenate([np.zeros(len(self.shared.gram)), local])
+
     def reduced(self) -> NormalEquations:
         """The equations of the shared unknowns once the local ones are eliminated."""
         return self._eliminate(0.0)[0] if len(self.gradient) else self.shared

@@ -1,0 +1,124 @@
+"""The result of fitting a model."""
+
+from dataclasses import dataclass
+
+from decoupled_narx.analysis.complexity import information_criteria, spectrum
+from decoupled_narx.analysis.scores import Scores, score
+from decoupled_narx.base.arrays import Array
+from decoupled_narx.data.record import Record
+from decoupled_narx.estimation.training import Trained
+from decoupled_narx.model.narx import Model
+from decoupled_narx.model.recursion import DivergenceError
+from decoupled_narx.optimize.solver import Status
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One row of the table of candidates.
+
+    `error` is the free-run RMSE on held-out data, relative to the outputs' spread. It is infinite
+    if the run diverged or the fit failed, and `failure` then says which.
+    """
+
+    description: str
+    n_parameters: int
+    error: float
+    chosen: bool = False
+    failure: str = ""
+
+    def __str__(self) -> str:
+        return self.description
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit:
+    """A fitted model, and how it came about. Print it for a summary.
+
+    Attributes
+    ----------
+    model : Model
+    status : Status
+        Why the search, or else the last training, stopped.
+    history : tuple of float
+        The RMS training error, relative to the outputs' spread, at each step.
+    structure : str
+        The lags, the branches and the loss in words.
+    scores : tuple of Scores
+        One-step and free-run scores on the training data; a run that diverges has none.
+    effective_parameters : float
+        ``tr((JᵀJ + P)⁻¹ JᵀJ)`` under the shrinkage P.
+    aic, bic : float
+        Information criteria of the trained error, from the effective number of parameters.
+    singular_values : ndarray
+        Those of the Jacobian J, largest first.
+    coupled : Model or None
+        The coupled polynomial model on the same lags. `refine` gives none.
+    candidates : tuple of Trial
+        Every structure that was tried, in order.
+    validation : dict or None
+        The held-out error of the "chosen", the "linear" and the "coupled" model.
+    notes : tuple of str
+        What else a user should know, such as that periods were averaged.
+    """
+
+    model: Model
+    status: Status
+    history: tuple[float, ...]
+    structure: str
+    scores: tuple[Scores, ...]
+    effective_parameters: float
+    aic: float
+    bic: float
+    singular_values: Array
+    coupled: Model | None = None
+    candidates: tuple[Trial, ...] = ()
+    validation: dict[str, float] | None = None
+    notes: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, model: Model, trained: Trained, structure: str, records: list[Record]) -> "Fit":
+        """The fit of `model`, which came from `trained`, scored on `records`."""
+        scores = []
+        for horizon in 1, None:
+            try:
+                scores.append(score(model, records, horizon=horizon))
+            except (DivergenceError, ValueError):  # ValueError: gaps leave no one-step error
+                continue
+        effective = trained.effective_parameters
+        criteria = information_criteria(trained.errors * trained.parameters.scale, effective)
+        summary = (trained.status, trained.history, structure, tuple(scores), effective, *criteria)
+        return cls(model, *summary, spectrum(trained.gram))
+
+    def __repr__(self) -> str:
+        lines = [
+            f"Model: {self.structure}",
+            f"Parameters: {self.model.n_parameters} ({self.effective_parameters:.1f} effective); "
+            f"AIC {self.aic:.1f}, BIC {self.bic:.1f}",
+            f"Output provably bounded: {'yes' if self.model.is_bounded else 'no'}",
+            f"Stopped: {self.status}, after {len(self.history) - 1} steps",
+            "On the training data:",
+            *(f"  {line}" for scores in self.scores for line in str(scores).splitlines()),
+        ]
+        if all(scores.horizon for scores in self.scores):
+            lines.append("  the free run diverges")
+        if self.validation:
+            errors = ", ".join(f"{name} {_percent(e)}" for name, e in self.validation.items())
+            lines += [f"Held-out free-run RMSE, in % of the output's spread: {errors}"]
+            lines += [self.table(8)]
+        return "\n".join([*lines, *self.notes])
+
+    def table(self, rows: int | None = None) -> str:
+        """The candidates as text, best first: all of them, or so many `rows` and the chosen one."""
+        ranked = sorted(self.candidates, key=lambda trial: trial.error)
+        shown = [trial for i, trial in enumerate(ranked) if i < (rows or i + 1) or trial.chosen]
+        lines = [f"  free-run  parameters  candidate ({len(shown)} of {len(ranked)}, * chosen)"]
+        for trial in shown:
+            figures = f"{_percent(trial.error):>8}  {trial.n_parameters:>10}"
+            lines.append(
+                f"{'*' if trial.chosen else ' '} {figures}  {trial} {trial.failure}".rstrip()
+            )
+        return "\n".join(lines)
+
+
+def _percent(error: float) -> str:
+    return f"{100 * error:.3g}%" if error < 1e3 else "diverged"

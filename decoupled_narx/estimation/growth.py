@@ -1,0 +1,123 @@
+"""Adding branches to a map, in the directions that promise to explain most of its error."""
+
+import numpy as np
+
+from decoupled_narx.base.arrays import Array
+from decoupled_narx.estimation.shrinkage import typical_spread
+from decoupled_narx.estimation.structure import Structure
+from decoupled_narx.functions.decoupled import DecoupledFunction
+from decoupled_narx.model.parameters import DecoupledParameters, Parts
+from decoupled_narx.model.problem import parameterize
+from decoupled_narx.model.sensitivity import SquaredError
+from decoupled_narx.model.tape import Tape
+from decoupled_narx.optimize.equations import solve_gram
+
+COLUMNS = 240  # all the trial branches together have about this many weights
+
+
+def grown(
+    f: DecoupledFunction,
+    tape: Tape,
+    structure: Structure,
+    rng: np.random.Generator,
+    *,
+    greedy: bool = True,
+) -> DecoupledFunction:
+    """`f` with as many branches as `structure` has. The new ones are flat, so the map is the same.
+
+    Many directions are tried at once, and those are kept whose weights would lower the error on
+    `tape` most. If not `greedy`, the directions are simply random.
+    """
+    parameters, theta = parameterize(
+        f, tape, basis=structure.basis, integrators=structure.integrators
+    )
+    assert isinstance(parameters, DecoupledParameters)
+    old, size = parameters.split(theta), len(structure.basis)
+    known, wanted = len(old.U), structure.branches - len(old.U)
+    count = max(min(COLUMNS // size, 64), 2 * wanted) if greedy else wanted
+    if greedy:
+        directions = _promising(parameters, f, tape, count, rng)
+    else:
+        directions = rng.normal(size=(count, len(parameters.frame) - 1))
+    n = len(old.W)
+    W = np.eye(n)[:, rng.integers(n, size=count)] if greedy else rng.normal(size=(n, count))
+    U = _spanning(parameters, directions, rng)
+    trial = Parts(
+        old.a, np.pad(old.C, [(0, count), (0, 0)]), np.vstack([old.U, U]), np.hstack([old.W, W])
+    )
+    keep = np.arange(structure.branches)
+    if greedy:
+        keep[known:] = known + _best(*parameters.with_branches(trial), tape, count, wanted)
+    parameters, theta = parameters.with_branches(
+        Parts(trial.a, trial.C[keep], trial.U[keep], trial.W[:, keep])
+    )
+    return parameters.function(theta)
+
+
+def _promising(
+    parameters: DecoupledParameters,
+    f: DecoupledFunction,
+    tape: Tape,
+    count: int,
+    rng: np.random.Generator,
+) -> Array:
+    """Whitened directions: physical ones, relatives of the present branches, and random ones."""
+    frame, lags = parameters.frame, tape.lags
+    unit, follows = np.eye(len(lags)), (np.diff(lags.channel, prepend=-1) == 0)
+    earlier = np.roll(unit, 1, axis=1) * follows  # moves each weight to its channel's next lag
+    newest = unit[~follows]
+    physical = [newest, newest @ earlier, newest - newest @ earlier, f.A, f.A * ~lags.is_output]
+    shifted = [f.V.T @ earlier, f.V.T @ earlier.T]
+    V = np.vstack([rng.permutation(np.vstack(V))[: count // 4 + 2] for V in (physical, shifted)])
+    listed = frame.weights(frame.points @ np.vstack([V, f.V.T]).T)[:, :-1]
+    widths, present = frame.whitening.widths, listed[len(V) :]
+    mixed = rng.normal(size=(count // 4 * (len(present) > 1), len(present))) @ present
+    smoothness = rng.choice([0, 0.5, 1], size=(count, 1))
+    random = rng.normal(size=(count, len(widths))) * widths**smoothness
+    return np.vstack([listed[: len(V)], mixed, random])[:count]
+
+
+def _spanning(
+    parameters: DecoupledParameters, directions: Array, rng: np.random.Generator
+) -> Array:
+    """Rows of U along `directions` whose ranges suit the data."""
+    lengths = np.linalg.norm(directions, axis=1, keepdims=True)
+    U = np.pad(directions / np.where(lengths > 0, lengths, 1), [(0, 0), (0, 1)])
+    if parameters.basis.family == "tanh":
+        U[:, -1] = rng.normal(0, 0.7, len(U))
+        return U * rng.choice([0.7, 1.5, 4.0], size=(len(U), 1))
+    s = parameters.frame(parameters.frame.points) @ U.T
+    reach = 1 / typical_spread(parameters)
+    lower, upper = np.maximum(s.min(axis=0), -reach), np.minimum(s.max(axis=0), reach)
+    U[:, -1] = -(lower + upper) / 2
+    return U / np.where(upper > lower, (upper - lower) / 2, 1)[:, None]
+
+
+def _best(
+    parameters: DecoupledParameters, theta: Array, tape: Tape, count: int, wanted: int
+) -> Array:
+    """Which of the last `count` branches to keep, by forward selection on the linearised error."""
+    error = SquaredError(tape, parameters, free_states=tape.free)
+    x, size = np.pad(theta, (0, error.n_states)), len(parameters.basis)
+    done = error.run(x)
+    with np.errstate(all="ignore"):
+        equations = error.equations(x, done, parameters.n_linear)
+    if done.diverged is not None or not equations.is_finite:
+        return np.arange(wanted)
+    reduced = equations.reduced()
+    system = np.column_stack([reduced.gram, reduced.gradient])
+    system.flat[:: len(system) + 2] *= 1 + 1e-6
+    known = len(system) - count * size
+    own = known + np.arange(count * size).reshape(count, size)
+    floor = (1e-9 * system[own, own].mean() + 1e-300) * np.eye(size)
+    chosen: list[int] = []
+    taken = np.arange(known)
+    for _ in range(wanted):
+        system -= system[:, taken] @ solve_gram(system[np.ix_(taken, taken)], system[taken])
+        pulls = system[own, -1:]
+        steps = np.linalg.solve(system[own[:, :, None], own[:, None]] + floor, pulls)
+        gains = (pulls * steps).sum(axis=(1, 2))
+        gains[chosen] = -np.inf
+        chosen.append(int(np.argmax(gains)))
+        taken = own[chosen[-1]]
+    return np.array(chosen)

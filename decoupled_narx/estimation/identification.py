@@ -1,0 +1,176 @@
+"""`identify`: from records to a model, choosing whatever is left open."""
+
+import math
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+from joblib import Parallel, cpu_count
+
+from decoupled_narx.base.arrays import whole_number
+from decoupled_narx.base.threads import single_threaded_blas
+from decoupled_narx.data.lags import LagSpec
+from decoupled_narx.data.record import Record, Records, as_records
+from decoupled_narx.estimation.finishing import finished
+from decoupled_narx.estimation.fit import Fit
+from decoupled_narx.estimation.pruning import pruned
+from decoupled_narx.estimation.refinement import not_negative, objectives
+from decoupled_narx.estimation.search import choice, preparation
+from decoupled_narx.estimation.search.bench import Bench, Clock, Stopped, progress_bar
+from decoupled_narx.estimation.search.delays import dead_times
+from decoupled_narx.estimation.search.space import Space, allowed_bases
+from decoupled_narx.estimation.search.strategy import explore
+from decoupled_narx.estimation.starts import Init
+from decoupled_narx.estimation.training import Training
+from decoupled_narx.functions.branch import Family
+from decoupled_narx.model.narx import Loss
+
+_SEARCH_TIME = 0.7  # the part of a time limit that is not kept for the last fit
+
+
+def identify(
+    records: Records,
+    *,
+    output_lags: LagSpec | None = None,
+    input_lags: LagSpec | None = None,
+    noise_lags: LagSpec = 0,
+    branches: int | None = None,
+    basis: Family | None = None,
+    degree: int | None = None,
+    knots: int | None = None,
+    loss: Loss | None = None,
+    horizon: int = 1,
+    init: Init | None = None,
+    shooting: int | bool | None = None,
+    shrinkage: float = 1.0,
+    prune: bool = False,
+    validation: Records | None = None,
+    effort: float = 1.0,
+    time_limit: float | None = None,
+    n_jobs: int = -1,
+    progress: bool | None = None,
+    seed: int = 0,
+) -> Fit:
+    """Fit a decoupled NARX model. Whatever is not given is chosen by held-out free-run error.
+
+    Parameters
+    ----------
+    records : Record or list of Record
+        The measurements. All records have the same channels and sample time.
+    output_lags, input_lags, noise_lags : int, list or list of lists, optional
+        ``output_lags=6`` means y(t-1)…y(t-6), and ``input_lags=4`` means u(t)…u(t-4). A list
+        names the lags one by one, and a list of lists gives them per channel. `noise_lags` are
+        lags of the one-step error, and work like `output_lags`; there are none by default.
+    branches : int, optional
+        The number of branches; 0 gives a linear model.
+    basis : {"polynomial", "spline", "tanh"}, optional
+        The family of the branches.
+    degree : int, optional
+        The degree of polynomial branches.
+    knots : int, optional
+        The number of inner knots of spline branches.
+    loss : {"prediction", "simulation"}, optional
+        Whether to minimise the prediction error or the free-run error.
+    horizon : int
+        How many samples ahead the prediction loss looks.
+    init : str, optional
+        How the first branches are found: by a method of `decouple` on the coupled model
+        ("hessian", "hessian-polynomial", "jacobian", "jacobian-polynomial", "joint"), by forward
+        selection among many directions ("greedy"), or at "random". By default starts are raced.
+    shooting : int or bool, optional
+        The segment length for multiple shooting; True for a default length, False for none. By
+        default it steps in if one long run diverges or stalls.
+    shrinkage : float
+        Multiplies the shrinkage towards the linear model that the data choose; 0 turns it off.
+    prune : bool
+        Whether to remove, at the end, the branches and regressors that BIC does not warrant.
+    validation : Record or list of Record, optional
+        Records to choose on, in place of held-out blocks. The last fit uses them too.
+    effort : float
+        Multiplies the work that the search and the last fit may take.
+    time_limit : float, optional
+        Stop after about this many seconds. The result then depends on the machine.
+    n_jobs : int
+        How many fits run at once; -1 uses every core. It does not change the result.
+    progress : bool, optional
+        Whether to show a progress bar; by default in terminals and notebooks.
+    seed : int
+        Decides everything random.
+
+    Returns
+    -------
+    Fit
+        After Ctrl-C, it holds the best model so far.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> u = np.random.default_rng(0).normal(size=400)
+    >>> fit = identify(Record(u, np.tanh(u)), output_lags=0, input_lags=0, branches=1, basis="tanh")
+    >>> fit.model.simulate([0.5]).round(3)
+    array([0.462])
+    """
+    began, given = time.time(), as_records(records)
+    own = [] if validation is None else as_records([*given, *as_records(validation)])[len(given) :]
+    space = Space.of(
+        given,
+        (output_lags, input_lags, noise_lags),
+        branches,
+        allowed_bases(basis, degree, knots),
+        (),
+        init,
+    )
+    losses = objectives(loss, horizon, any(space.noise), shooting)
+    space = replace(space, objectives=tuple(losses))
+    limit = math.inf if time_limit is None else _positive(time_limit, "time_limit")
+    clock = Clock(began + _SEARCH_TIME * limit)
+    how = Training(
+        shrinkage=not_negative(shrinkage, "shrinkage"),
+        shrink_linear=space.has_open_lags,
+        monitor=clock,
+    )
+    rng, effort = np.random.default_rng(whole_number(seed, "seed")), _positive(effort, "effort")
+    workers = Parallel(_checked_jobs(n_jobs), prefer="threads", return_as="generator")
+
+    with single_threaded_blas(), workers, progress_bar(progress) as bar:
+        data = preparation.prepared(given, own, space)
+        bench = Bench(
+            data.folds, data.scale, how, shooting, effort * data.budget, clock, workers, bar, rng
+        )
+        try:
+            with suppress(Stopped):
+                explore(
+                    bench,
+                    space,
+                    dead_times(data.records) if space.inputs is None else (),
+                    data.slow,
+                )
+            stopped, clock.deadline = clock(), began + limit
+            best = choice.chosen(bench.candidates, space)
+            trained = choice.refitted(best, data.records, bench, effort)
+        except KeyboardInterrupt:
+            if not any(math.isfinite(candidate.error) for candidate in bench.candidates):
+                raise
+            clock.interrupted, bench.parallel = True, Parallel(1)
+            stopped, best = clock(), choice.chosen(bench.candidates, space)
+            trained = choice.refitted(best, data.records, bench, effort)
+        structure = best.structure
+        if prune:
+            trained, structure = pruned(trained, structure, data.records, how)
+        model, trained = finished(trained, structure, data.records, replace(how, monitor=None))
+        fit = Fit.of(model, trained, str(structure), given + own)
+        return choice.reported(replace(fit, status=stopped or fit.status), best, bench, data, space)
+
+
+def _positive(value: float, name: str) -> float:
+    if not_negative(value, name) == 0:
+        raise ValueError(f"{name} must be more than 0")
+    return float(value)
+
+
+def _checked_jobs(n_jobs: int) -> int:
+    if n_jobs == 0 or isinstance(n_jobs, bool) or not isinstance(n_jobs, int | np.integer):
+        raise ValueError(f"n_jobs must be a number of workers, or -1 for all cores, not {n_jobs!r}")
+    return int(n_jobs)

@@ -1,0 +1,99 @@
+"""Removing the branch or the regressor that a trained map misses least.
+
+Each removal is a linear constraint R θ = 0. Its cost and the change in θ that makes up for it
+follow from JᵀJ, as in Hassibi and Stork's optimal brain surgeon, under whichever loss was trained.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from decoupled_narx.base.arrays import Array
+from decoupled_narx.data.record import Record
+from decoupled_narx.estimation.shrinkage import noise_level
+from decoupled_narx.estimation.structure import Structure
+from decoupled_narx.estimation.training import Trained, Training
+from decoupled_narx.functions.decoupled import DecoupledFunction
+from decoupled_narx.model.parameters import DecoupledParameters, Parts
+from decoupled_narx.optimize.equations import solve_gram
+
+_TRIALS = 3  # removals that may fail in a row
+
+
+def pruned(
+    trained: Trained, structure: Structure, records: Sequence[Record], how: Training
+) -> tuple[Trained, Structure]:
+    """Remove branches, then regressors, one at a time for as long as BIC improves."""
+    how = replace(how, max_iterations=min(how.max_iterations, 30))
+    for removals in without_branch, without_regressor:
+        while True:
+            errors = trained.errors
+            price = np.log(trained.problem.tape.count) * (noise_level(errors) + 1e-20)
+            for f, smaller in removals(trained, structure)[:_TRIALS]:
+                trial = smaller.train(f, records, how, shooting=False)
+                rise = (trial.error**2 - trained.error**2) * trained.problem.tape.count
+                if rise < price * (structure.n_parameters - smaller.n_parameters):
+                    trained, structure = trial.after(trained), smaller
+                    break
+            else:
+                break
+    return trained, structure
+
+
+def without_branch(
+    trained: Trained, structure: Structure
+) -> list[tuple[DecoupledFunction, Structure]]:
+    """The few best maps with one branch fewer, the least harmed first."""
+    parameters, theta = trained.parameters, trained.theta
+    assert isinstance(parameters, DecoupledParameters)
+    unit = np.eye(len(theta))
+    constraints = [unit[own] for own in parameters.split(np.arange(len(theta))).C]
+    results = []
+    for branch, changed in _cheapest(trained, parameters, constraints):
+        a, C, U, W = parameters.split(changed)
+        parts = Parts(a, np.delete(C, branch, 0), np.delete(U, branch, 0), np.delete(W, branch, 1))
+        fewer, theta = parameters.with_branches(parts)
+        results.append((fewer.function(theta), replace(structure, branches=fewer.branches)))
+    return results
+
+
+def without_regressor(
+    trained: Trained, structure: Structure
+) -> list[tuple[DecoupledFunction, Structure]]:
+    """The few best maps with one regressor fewer, the least harmed first."""
+    parameters, lags = trained.parameters, structure.lags
+    assert isinstance(parameters, DecoupledParameters)
+    frame, index = parameters.frame, parameters.split(np.arange(len(trained.theta)))
+    rows = np.vstack([index.a, index.U])[:, :-1].astype(int)
+    removable = np.flatnonzero(~frame.base.any(axis=0))[: len(lags) * (len(lags) > 1)]
+    constraints = [np.zeros((len(rows), len(trained.theta))) for _ in removable]
+    for R, regressor in zip(constraints, removable, strict=True):
+        np.put_along_axis(R, rows, frame.whitening.matrix[None, regressor], axis=1)
+    results = []
+    for which, theta in _cheapest(trained, parameters, constraints):
+        keep = np.arange(len(lags)) != removable[which]
+        f = parameters.function(theta).substitute(np.eye(len(lags))[:, keep])
+        results.append((f, replace(structure, lags=lags.keeping(keep))))
+    return results
+
+
+def _cheapest(
+    trained: Trained, parameters: DecoupledParameters, constraints: list[Array]
+) -> list[tuple[int, Array]]:
+    """The constraints that cost least, each with the θ that meets it."""
+    theta = trained.theta
+    hessian = trained.gram + np.diag(trained.penalty + 1e-10 * trained.gram.diagonal())
+    # Rescaling a branch's variable looks free to first order, but cannot take it to zero.
+    index = parameters.split(np.arange(len(theta)))
+    for own in (*index.U, *(index.W.T if len(index.W) > 1 else ())):
+        stiffness = 1e3 * hessian[own, own].max() / (theta[own] @ theta[own] + 1e-300)
+        hessian[np.ix_(own, own)] += stiffness * np.outer(theta[own], theta[own])
+    covariance = solve_gram(hessian, np.eye(len(theta)))
+    costs, changed = [], []
+    for R in constraints:
+        response = covariance @ R.T
+        multipliers = solve_gram(R @ response, R @ theta)
+        costs.append(multipliers @ R @ theta)
+        changed.append(theta - response @ multipliers)
+    return [(int(i), changed[i]) for i in np.argsort(costs)[:_TRIALS]]

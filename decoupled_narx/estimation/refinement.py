@@ -1,0 +1,109 @@
+"""Training a given model further, with its structure kept or pruned."""
+
+import math
+from typing import Any
+
+from decoupled_narx.base.arrays import one_of, whole_number
+from decoupled_narx.base.threads import single_threaded_blas
+from decoupled_narx.data.record import Records
+from decoupled_narx.estimation.finishing import finished
+from decoupled_narx.estimation.fit import Fit
+from decoupled_narx.estimation.pruning import pruned
+from decoupled_narx.estimation.structure import Structure
+from decoupled_narx.estimation.training import Training
+from decoupled_narx.functions.basis import Basis
+from decoupled_narx.functions.decoupled import DecoupledFunction
+from decoupled_narx.model.narx import LOSSES, Loss, Model
+from decoupled_narx.model.problem import Objective, check_samples
+from decoupled_narx.model.stability import integrators
+from decoupled_narx.optimize.solver import Status
+
+
+def refine(
+    model: Model,
+    records: Records,
+    *,
+    loss: Loss | None = None,
+    horizon: int = 1,
+    shooting: int | bool | None = None,
+    shrinkage: float = 1.0,
+    prune: bool = False,
+    max_iterations: int = 100,
+    tolerance: float = 1e-5,
+) -> Fit:
+    """Train a coupled or decoupled model by Levenberg–Marquardt, starting from its parameters.
+
+    Parameters
+    ----------
+    model : Model
+        The start. A coupled model keeps its terms.
+    records : Record or list of Record
+    loss : {"prediction", "simulation"}, optional
+        The free-run error by default; the prediction error with noise lags or a `horizon`.
+    horizon : int
+        How many samples ahead the prediction loss looks.
+    shooting : int or bool, optional
+        The segment length for multiple shooting; True for a default length, False for none. By
+        default it steps in if one long run diverges or stalls.
+    shrinkage : float
+        Multiplies the shrinkage of the branches that the data choose; 0 turns it off.
+    prune : bool
+        Whether to remove the branches and regressors that BIC does not warrant.
+    max_iterations : int
+        The most steps.
+    tolerance : float
+        Training has converged when steps lower the cost by less than this fraction each.
+    """
+    if not isinstance(model, Model):
+        raise TypeError(f"refine takes a Model, such as fit.model, not a {type(model).__name__}")
+    matched, f, lags = model.matched(records), model.function, model.lags
+    objective = objectives(loss, horizon, bool(lags.is_noise.any()), shooting)[0]
+    structure = Structure(lags, objective)
+    if isinstance(f, DecoupledFunction):
+        basis = Basis.containing(f.branches)
+        structure = Structure(lags, objective, len(f.branches), basis, integrators(f, lags))
+    elif prune:
+        raise ValueError("prune is for decoupled models; thin a coupled one with fit_coupled")
+    check_samples(objective.tape(matched, lags), model.n_parameters)
+    how = Training(
+        whole_number(max_iterations, "max_iterations"),
+        not_negative(tolerance, "tolerance"),
+        not_negative(shrinkage, "shrinkage"),
+    )
+    with single_threaded_blas():
+        trained = structure.train(f, matched, how, shooting)
+        if trained.status is Status.DIVERGED:
+            model.trace(matched, objective.loss)  # raises, naming the sample, if it can
+            raise ValueError(f"the {objective} error overflows; start from a better model")
+        if prune:
+            trained, structure = pruned(trained, structure, matched, how)
+        refined, trained = finished(trained, structure, matched, how)
+        kind = (
+            str(structure) if isinstance(f, DecoupledFunction) else f"{f}, {lags}, {objective} loss"
+        )
+        return Fit.of(refined, trained, kind, matched)
+
+
+def objectives(
+    loss: Loss | None, horizon: int, noise: bool, shooting: int | bool | None
+) -> list[Objective]:
+    """The errors that these options allow, the free-run one first."""
+    one_of(loss, "loss", (None, *LOSSES))
+    if not isinstance(shooting, bool | None):
+        whole_number(shooting, "shooting", 1)
+    looks_ahead = whole_number(horizon, "horizon", 1) > 1
+    if noise and (looks_ahead or shooting or loss == "simulation"):
+        raise ValueError("noise_lags act only on one-step errors, so they need that loss")
+    if shooting and (looks_ahead or loss == "prediction"):
+        raise ValueError('shooting is a way to minimise the loss "simulation", and no other')
+    if looks_ahead and loss == "simulation":
+        raise ValueError('a horizon belongs to the loss "prediction"; a free run has none')
+    loss = loss or ("prediction" if noise or looks_ahead else "simulation" if shooting else None)
+    return [Objective(kind, horizon) for kind in LOSSES[::-1] if loss in (kind, None)]
+
+
+def not_negative(value: Any, name: str) -> float:
+    """Check that an option is a finite number of at least 0."""
+    if isinstance(value, bool | str) or not (hasattr(value, "real") and 0 <= value < math.inf):
+        raise ValueError(f"{name} must be a number of at least 0, not {value!r}")
+    return float(value)

@@ -1,0 +1,77 @@
+"""The small changes by which a candidate may be improved."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from decoupled_narx.data.lags import ChannelLags, Lags
+from decoupled_narx.estimation.search.candidate import Candidate
+from decoupled_narx.estimation.search.space import Space
+from decoupled_narx.estimation.structure import Structure
+from decoupled_narx.optimize.solver import Status
+
+Change = Callable[[tuple[int, ...]], tuple[int, ...]]
+
+
+def moves(candidate: Candidate, space: Space) -> dict[str, Structure]:
+    """The neighbours of `candidate` within `space`, by name, the most often useful first."""
+    now = candidate.structure
+    found: dict[str, Structure] = {}
+    for name, structure in _neighbours(now, space):
+        if structure != now and structure not in found.values() and _is_sound(structure, space):
+            found[name] = structure
+    if any(outcome.status is Status.ITERATION_LIMIT for outcome in candidate.outcomes):
+        found["train on"] = now
+    return found
+
+
+def _neighbours(now: Structure, space: Space) -> Iterator[tuple[str, Structure]]:
+    def relagged(outputs: Change | None = None, inputs: Change | None = None) -> Structure:
+        lags = Lags(_each(outputs, now.lags.outputs), _each(inputs, now.lags.inputs), space.noise)
+        return replace(now, lags=space.admitted(lags))
+
+    def longer(lags: tuple[int, ...], factor: float = 1.3) -> tuple[int, ...]:
+        extra = max(round(len(lags) * (factor - 1)), 1)
+        room = space.widest + (lags[:1] == (0,)) - len(lags)
+        return lags and lags + tuple(range(lags[-1] + 1, lags[-1] + 1 + min(extra, room)))
+
+    if now.branches:
+        family = space.family(now.basis.family)
+        place = family.index(now.basis)
+        if space.branches is None:
+            yield "more branches", replace(now, branches=now.branches + 1 + now.branches // 3)
+        yield "finer basis", replace(now, basis=family[min(place + 1, len(family) - 1)])
+    yield "more lags", relagged(longer, longer)
+    if now.branches and now.basis.family != "tanh":
+        others = space.family("spline" if now.basis.family == "polynomial" else "polynomial")
+        alike = [basis for basis in others if len(basis) >= len(now.basis)] or others[-1:]
+        if alike:
+            yield "other basis", replace(now, basis=alike[0])
+    yield "more input lags", relagged(inputs=lambda lags: longer(lags, 1.7))
+    yield "more output lags", relagged(outputs=longer)
+    for objective in space.objectives:
+        yield "other loss", replace(now, objective=objective)
+    if now.branches > 1 and space.branches is None:
+        yield "fewer branches", replace(now, branches=now.branches - 1)
+    yield "fewer input lags", relagged(inputs=_shorter)
+    yield "fewer output lags", relagged(outputs=_shorter)
+    if now.branches:
+        yield "coarser basis", replace(now, basis=family[max(place - 1, 0)])
+    yield "later inputs", relagged(inputs=lambda lags: lags[len(lags) > 1 :])
+    yield "earlier inputs", relagged(inputs=lambda k: (k[0] - 1, *k) if k and k[0] else k)
+    for channel in range(space.n_inputs if space.n_inputs > 1 else 0):
+        inputs = tuple(() if i == channel else lags for i, lags in enumerate(now.lags.inputs))
+        lags = space.admitted(replace(now.lags, inputs=inputs))
+        yield f"without input {channel}", replace(now, lags=lags)
+
+
+def _each(change: Change | None, channels: ChannelLags) -> ChannelLags:
+    return tuple(map(change, channels)) if change else channels
+
+
+def _shorter(lags: tuple[int, ...]) -> tuple[int, ...]:
+    return lags[: max(len(lags) - 1 - len(lags) // 5, 1)]
+
+
+def _is_sound(structure: Structure, space: Space) -> bool:
+    """Whether an input is left to drive the model, if there is any."""
+    return any(structure.lags.inputs) or space.inputs is not None

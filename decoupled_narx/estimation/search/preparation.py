@@ -1,0 +1,92 @@
+"""Getting records ready for a search: checks, averaged periods, folds and a budget."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from decoupled_narx.base.arrays import Array
+from decoupled_narx.data.periodic import average_periods, find_period
+from decoupled_narx.data.record import Record
+from decoupled_narx.estimation.search.space import Space
+from decoupled_narx.estimation.structure import Structure
+from decoupled_narx.estimation.validation import Fold, folds
+from decoupled_narx.model.coverage import output_scale
+from decoupled_narx.model.problem import check_samples, check_size
+
+_SLOW = 0.01  # an output whose steps have less than this part of its variance may integrate
+
+
+@dataclass(frozen=True, eq=False)
+class Prepared:
+    """What a search works on.
+
+    `holds_out` is false if the folds score on their own training data. `slow` lists the outputs
+    that may integrate, and `budget` is the work allowed, in estimated seconds on one core.
+    """
+
+    records: list[Record]
+    folds: list[Fold]
+    holds_out: bool
+    scale: Array
+    slow: tuple[int, ...]
+    budget: float
+    notes: tuple[str, ...]
+
+
+def prepared(given: Sequence[Record], validation: Sequence[Record], space: Space) -> Prepared:
+    """Prepare the `given` records, and any for `validation`, for a search of `space`."""
+    samples = sum(map(len, given))
+    smallest = Structure(space.lags(1, 0), space.objectives[0], space.branches or 0, space.bases[0])
+    check_size(smallest.n_parameters)
+    check_samples(smallest.objective.tape(given, smallest.lags), smallest.n_parameters)
+
+    averaged = [_averaged(record, smallest) for record in given]
+    # A fixed order makes the model independent of the order in which the records came.
+    records = sorted((record for record, _ in averaged), key=_rank)
+    notes = dict.fromkeys(note for _, note in averaged if note)
+    distinct, longest = sum(map(len, records)), max(map(len, records))
+    lags = space.lags(space.widest, space.widest)
+    lead = max(min(lags.longest + 16, longest // 4), smallest.lags.longest)
+
+    if validation:
+        lead = min(lead, max(map(len, validation)) // 2)
+        made = [Fold(records, [record for record in validation if len(record) > lead], lead)]
+    else:
+        count = 4 if distinct < 5000 else 2 if distinct < 20_000 and space.is_open else 1
+        made = folds(records, count, lead)
+    holds_out = bool(validation) or (
+        (space.is_open or len(space.objectives) > 1) and all(_can_train(f, smallest) for f in made)
+    )
+    if not holds_out:
+        used = folds(records, 1, lead)[0].training if distinct > 30_000 else records
+        made = [Fold(used, [record for record in used if len(record) > lead], lead)]
+
+    y = np.vstack([record.outputs for record in records])
+    scale = output_scale(y)
+    steps = np.vstack([np.diff(record.outputs, axis=0) for record in records])
+    slow = tuple(np.flatnonzero(np.nansum(steps**2, axis=0) < _SLOW * len(y) * scale**2).tolist())
+    budget = float(np.clip(samples / 250, 8, 100))
+    return Prepared([*records, *validation], made, holds_out, scale, slow, budget, tuple(notes))
+
+
+def _averaged(record: Record, smallest: Structure) -> tuple[Record, str]:
+    """One mean period in place of a periodic record. A noise model needs the noise, though."""
+    period = None if smallest.lags.is_noise.any() else find_period(record)
+    if period is None or period < 4 * (smallest.n_parameters + smallest.lags.longest):
+        return record, ""
+    note = f"The input repeats every {period} samples, so the settled periods were averaged."
+    return average_periods(record, period), note
+
+
+def _rank(record: Record) -> tuple[int, list[float]]:
+    return len(record), np.nan_to_num([*record.outputs[:8].flat, *record.inputs[:8].flat]).tolist()
+
+
+def _can_train(fold: Fold, smallest: Structure) -> bool:
+    try:
+        check_samples(smallest.objective.tape(fold.training, smallest.lags), smallest.n_parameters)
+        smallest.objective.tape(fold.held_out, smallest.lags)
+    except ValueError:
+        return False
+    return True

@@ -1,0 +1,78 @@
+"""Free-run errors from fresh starts, on contiguous blocks that training has not seen."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from decoupled_narx.base.arrays import Array
+from decoupled_narx.data.lags import Lags
+from decoupled_narx.data.record import Record
+from decoupled_narx.functions.decoupled import StaticMap
+from decoupled_narx.model.recursion import pack, run
+from decoupled_narx.model.settling import settle
+from decoupled_narx.model.tape import free_run
+
+_SLOTS = 8
+_SLOT_ROWS = 3500  # a search on a long record sees this much of each slot
+_HELD_OUT = {4: [(0, 1), (2, 3), (4, 5), (6, 7)], 2: [(1, 5), (3, 7)], 1: [(2, 5)]}
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    """Records to train on, and others to score on.
+
+    The first `lead` samples of each held-out record only give the run its state.
+    """
+
+    training: Sequence[Record]
+    held_out: Sequence[Record]
+    lead: int
+
+    def errors(self, f: StaticMap, lags: Lags, scale: Array, settling: int) -> Array:
+        """The held-out errors (rows, n) in units of `scale`; infinite if the run diverges."""
+        settling = min(settling, self.lead)
+        unused = max(self.lead - max(settling, lags.longest), 0)
+        records = [record[unused:] for record in self.held_out]
+        tape = settle(f, free_run(records, lags), scale, settling)
+        done = run(pack(f), tape)
+        counts = np.concatenate([np.arange(unused, len(r)) >= self.lead for r in self.held_out])
+        errors = np.full((len(counts), lags.n_outputs), np.nan if done.diverged is None else np.inf)
+        if done.diverged is None:
+            errors[tape.source[tape.active]] = ((tape.targets - done.outputs) / scale)[tape.active]
+        return errors[counts]
+
+
+def folds(records: Sequence[Record], count: int, lead: int) -> list[Fold]:
+    """`count` (1, 2 or 4) ways to hold out a quarter of the samples."""
+    ends = np.cumsum([len(record) for record in records])
+    cuts = np.linspace(0, ends[-1], _SLOTS + 1).astype(int)
+    nearest = ends[np.abs(ends[:, None] - cuts).argmin(axis=0)]
+    cuts = np.where(np.abs(nearest - cuts) <= min(2 * lead, cuts[1] // 2), nearest, cuts)
+    slot = np.repeat(np.arange(_SLOTS), np.diff(cuts))
+    used = np.arange(ends[-1]) - cuts[slot] < _SLOT_ROWS
+    made = []
+    for slots in _HELD_OUT[count]:
+        held = np.isin(slot, slots)
+        training = stretches(records, used & ~held, 0)
+        made.append(Fold(training, stretches(records, used & held, lead), lead))
+    return made
+
+
+def stretches(records: Sequence[Record], marked: Array, lead: int) -> list[Record]:
+    """The runs of `marked` samples, counted through all the records, each after `lead` more."""
+    ends = np.cumsum([len(record) for record in records])
+    found = []
+    for record, own in zip(records, np.split(marked, ends[:-1]), strict=True):
+        changes = np.flatnonzero(np.diff(own, prepend=False, append=False))
+        pieces = (record[max(start - lead, 0) : stop] for start, stop in changes.reshape(-1, 2))
+        found += [piece for piece in pieces if len(piece) > lead]
+    return found
+
+
+def relative_error(errors: Array) -> float:
+    """The mean over the outputs of the RMS of scaled `errors`; infinite if there are none."""
+    counts = np.count_nonzero(~np.isnan(errors), axis=0)
+    with np.errstate(all="ignore"):
+        value = np.sqrt(np.nansum(errors**2, axis=0) / counts).mean()
+    return float(value) if np.isfinite(value) else np.inf
