@@ -50,7 +50,7 @@ class Compressed:
             before, left = left, float(np.linalg.norm(rest))
             if before / 4 < left < _NOISE * reference:
                 break
-        turn, sizes, _ = np.linalg.svd(np.linalg.qr(rows.T, mode="r").T)
+        turn, sizes, _ = np.linalg.svd(rows, full_matrices=False)
         turn = turn[:, sizes > max(_ROUNDING * reference, left)]
         # Fixed signs keep the random starts that are drawn from the core reproducible.
         turn = turn * np.where(rng.standard_normal(len(span)) @ span @ turn < 0, -1, 1)

@@ -101,7 +101,7 @@ class ConstrainedProblem:
         ]
         penalty = self._penalty(lines).ravel()
         grams, rights = zip(*(part.coefficient_equations(ridge) for part in parts), strict=True)
-        c = solve_gram(sum(grams) + np.diag(penalty), sum(rights)).reshape(c.shape)
+        c = solve_gram(sum(grams, np.diag(penalty)), np.sum(rights, axis=0)).reshape(c.shape)
         residuals = [_Residual(part, c) for part in parts]
         misfit = sum(residual.misfit for residual in residuals) + penalty @ c.ravel() ** 2
         energy = sum(residual.energy for residual in residuals)
@@ -111,12 +111,12 @@ class ConstrainedProblem:
     def _linearize(
         self, rows: Array, residuals: list["_Residual"], ridge: float
     ) -> NormalEquations:
-        gram, gradient = np.zeros(rows.shape * 2), np.zeros(rows.shape)
+        gram, gradient = np.zeros((rows.size, rows.size)), np.zeros(rows.shape)
+        blocks = gram.reshape(*rows.shape, *rows.shape)
         for residual in residuals:
-            residual.add_equations(gram, gradient, self._inputs, ridge)
+            residual.add_equations(blocks, gradient, self._inputs, ridge)
         if self.smoothing:
-            self._add_penalty(rows, gram, gradient)
-        gram = gram.reshape(rows.size, -1)
+            self._add_penalty(rows, blocks, gradient)
         metric = np.zeros(rows.shape)
         diagonals = self.split(gram.diagonal())
         for damped, diagonal in zip(self.split(metric)[:2], diagonals, strict=False):
@@ -125,11 +125,11 @@ class ConstrainedProblem:
 
     def _penalty(self, lines: Array) -> Array:
         """The weights of the c_i² that give the curvature along the points, as (r, members)."""
-        return self.smoothing * np.outer(
-            np.sum(lines[:, :-1] ** 2, axis=1) ** 2, self.basis.roughness
-        )
+        lengths = np.linalg.norm(lines[:, :-1], axis=1)
+        return self.smoothing * np.outer(lengths**4, self.basis.roughness)
 
     def _add_penalty(self, rows: Array, gram: Array, gradient: Array) -> None:
+        """Add the equations of the curvature penalty, which ties no branch to another."""
         w, lines, c = self.split(rows)
         roots = np.sqrt(self._penalty(lines))
         for i, v in enumerate(lines[:, :-1]):
@@ -172,7 +172,9 @@ class _Part:
     def __init__(self, target: Target, terms: Terms, basis: Basis, s: Array) -> None:
         self.target, self.terms, self.basis, self.s = target, terms, basis, s
         members = basis.matrix(s, terms.order).transpose(0, 2, 1) / target.tensor.size
-        self.members = target.nonlinear(members.reshape(-1, s.shape[1])).reshape(members.shape)
+        self.members: Array = target.nonlinear(members.reshape(-1, s.shape[1])).reshape(
+            members.shape
+        )
 
     def coefficient_equations(self, ridge: float) -> tuple[Array, Array]:
         """The normal equations of all c_i."""

@@ -80,10 +80,11 @@ def decouple(
     knots : int, optional
         The number of inner knots of spline branches; 10 by default.
     smoothing : float
-        The weight of the penalty on the curvature of spline branches.
+        The weight of the penalty on the curvature of spline branches. Try 0.1 for noisy data.
     tolerance : float, optional
         The relative error that decides the number of branches: by default 1e-8 for polynomial
-        branches, and 1e-2 for the others.
+        branches and 1e-2 for the others. A fitted model is not exact, so its default is a tenth of
+        the error without branches.
     restarts : int, optional
         The most starts for one number of branches; by default 40, and fewer for large problems.
         An exact fit ends them.
@@ -106,9 +107,7 @@ def decouple(
     """
     one_of(method, "method", (None, *METHODS))
     one_of(basis, "basis", FAMILIES)
-    if tolerance is None:
-        tolerance = 1e-8 if basis == "polynomial" else 1e-2
-    for name, value in (("tolerance", tolerance), ("smoothing", smoothing)):
+    for name, value in (("tolerance", tolerance or 0), ("smoothing", smoothing)):
         if not (isinstance(value, Real) and 0 <= value < np.inf):
             raise ValueError(f"{name} must be a number of at least 0, not {value!r}")
     rank = None if branches is None else whole_number(branches, "branches", 0, MAX_BRANCHES)
@@ -127,12 +126,15 @@ def decouple(
             f"method={method!r} needs {NAMES[wanted[0]]}, which this map does not provide"
         )
 
-    sample = Sample.of(source.points, source.evaluate, min(source.orders), orders)
+    sample = Sample.of(source.points, source.derivative, min(source.orders), orders)
     penalty = smoothing if basis == "spline" else 0.0
     problem = ConstrainedProblem(sample.points, sample.targets, members, penalty)
     rng = np.random.default_rng([seed, 1])
     search = Search(sample, problem, constrained, restarts, max_iterations, rng)
     if rank is None:
+        if tolerance is None:
+            usual = 1e-8 if basis == "polynomial" else 1e-2
+            tolerance = max(0.1 * search.affine().error, 1e-8) if source.fitted else usual
         best, curve = search.over_ranks(tolerance, min(_MOST_SEARCHED, MAX_PARAMETERS // row))
     else:
         best, curve = search.with_rank(rank)

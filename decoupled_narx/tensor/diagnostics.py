@@ -7,10 +7,11 @@ import numpy as np
 
 from decoupled_narx.base.arrays import Array
 from decoupled_narx.functions.decoupled import DecoupledFunction
+from decoupled_narx.functions.points import spread_of
 from decoupled_narx.tensor.terms import unit_rows
 
 _PARALLEL = 0.99  # the correlation of two branches' variables
-_CANCELLING = 10.0  # a branch's size over that of all branches together
+_CANCELLING = 10.0  # a branch's size over that of a sum that it is part of
 _NEGLIGIBLE = 1e-9
 
 
@@ -26,7 +27,8 @@ class Diagnostics:
     parallel : tuple of (int, int)
         Pairs of branches whose variables x_i have a correlation above 0.99 in size.
     cancelling : tuple of int
-        Branches whose nonlinear part is over ten times that of the whole map.
+        Branches whose nonlinear part is over ten times that of the whole map, or that of its sum
+        with one other branch.
     quadratic : tuple of int
         Branches with a constant second derivative. Several of them that act on the same mixture
         of outputs can be traded for others.
@@ -51,10 +53,11 @@ class Diagnostics:
         affine = np.column_stack([np.ones(len(points)), unit_rows(centered.T).T])
         g = f.branch_values(points)
         g -= affine @ np.linalg.lstsq(affine, g)[0]
-        parts = np.abs(f.W) * np.linalg.norm(g, axis=0)
-        spread = np.linalg.norm(g @ f.W.T, axis=0)
-        floor = _NEGLIGIBLE * np.sqrt(len(points)) * f(points).std(axis=0)
-        cancelling = (parts > (_CANCELLING * spread + floor)[:, None]).any(axis=0)
+        w = f.W / np.where((spread := spread_of(f(points))) > 0, spread, np.inf)[:, None]
+        products = g.T @ g * (w.T @ w) / len(points)
+        own = products.diagonal()
+        in_pairs = (own[:, None] + own + 2 * products).min(axis=1, initial=products.sum())
+        cancelling = own > _CANCELLING**2 * in_pairs + _NEGLIGIBLE**2
 
         curvature = f.branch_values(points, 2)
         quadratic = curvature.std(axis=0) < _NEGLIGIBLE * np.abs(curvature.mean(axis=0))

@@ -44,11 +44,12 @@ class Sample:
         cls, points: Array, evaluate: Callable[[int], Array], lowest: int, orders: Collection[int]
     ) -> "Sample":
         """Whiten the derivatives that `evaluate` gives at `points`, for each of `orders`."""
+        reference = evaluate(lowest)
         whitening = Whitening.of(points)
         white = whitening(points)
         count = len(white)
-        back = np.linalg.lstsq(white, points - whitening.mean)[0]
-        reference = _whitened(evaluate(lowest), back)
+        back = np.asarray(np.linalg.lstsq(white, points - whitening.mean)[0], dtype=np.float64)
+        reference = _whitened(reference, back)
         scales = _output_sizes(reference)
         reference = reference / scales.reshape(-1, *[1] * lowest)
         affine = np.linalg.qr(np.column_stack([np.ones(count), white]))[0]

@@ -49,10 +49,15 @@ class Search:
     max_iterations: int
     rng: np.random.Generator
 
+    def affine(self) -> Candidate:
+        """The fit with no branches."""
+        shape = len(self.sample.scales), self.sample.points.shape[1]
+        return Candidate(*self.sample.complete(DecoupledFunction.affine(np.zeros(shape))))
+
     def with_rank(self, rank: int) -> tuple[Candidate, dict[int, float]]:
         """The best fit with `rank` branches, or with fewer if those are plainly exact too."""
         if rank == 0 or not self.sample.targets:
-            best = self._affine()
+            best = self.affine()
             return best, {0: best.error}
         goal = max(_EXACT, self.sample.rounding)
         best = self._best(rank, self._starts(rank), goal)
@@ -67,7 +72,7 @@ class Search:
     def over_ranks(self, tolerance: float, most: int) -> tuple[Candidate, dict[int, float]]:
         """Add branches quickly until `tolerance` is met, then try hard to do with fewer."""
         goal = max(tolerance, self.sample.rounding)
-        fits, least = [self._affine()], self._least_rank(goal)
+        fits, least = [self.affine()], self._least_rank(goal)
         while fits[-1].error > goal and len(fits) <= most and self.sample.targets:
             fits.append(self._grow(fits[-1], goal, hopeful=len(fits) >= least))
             if len(fits) > max(_PATIENCE, least) and _stalled(fits):
@@ -172,10 +177,6 @@ class Search:
         function, error = self.sample.complete(problem.function(solution.value))
         reported = solution if self.constrained else free
         return Candidate(function, error, reported.status, reported.history)
-
-    def _affine(self) -> Candidate:
-        shape = len(self.sample.scales), self.sample.points.shape[1]
-        return Candidate(*self.sample.complete(DecoupledFunction.affine(np.zeros(shape))))
 
 
 def _stalled(fits: list[Candidate]) -> bool:

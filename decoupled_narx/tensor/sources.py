@@ -1,7 +1,7 @@
 """The kinds of map that `decouple` accepts, brought to one form."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -28,7 +28,7 @@ _KINDS = "a Polynomial, a DecoupledFunction, SymPy expressions, a fitted model o
 class Source:
     """A map that can `evaluate` its derivatives of the known `orders` at `points`.
 
-    `degree` is None unless the map is known to be a polynomial.
+    `degree` is None unless the map is known to be a polynomial. A `fitted` map carries noise.
     """
 
     points: Array
@@ -37,6 +37,19 @@ class Source:
     orders: tuple[int, ...] = (0, 1, 2)
     degree: int | None = None
     variables: tuple[Any, ...] | None = None
+    fitted: bool = False
+
+    def derivative(self, order: int) -> Array:
+        """The values (N, n), Jacobians (N, n, m) or Hessians (N, n, m, m), all finite."""
+        with np.errstate(all="ignore"):
+            tensor = self.evaluate(order)
+        bad = ~np.isfinite(tensor).reshape(len(tensor), -1).all(axis=1)
+        if bad.any():
+            raise ValueError(
+                f"the {NAMES[order]} are not finite and real at {self.points[bad][0]}; "
+                "give `points` at which the map is smooth"
+            )
+        return tensor
 
 
 def read_source(
@@ -48,6 +61,8 @@ def read_source(
     seed: int,
 ) -> Source:
     """Read `f`. Formulas must be polynomials if the branches are to be `polynomial`."""
+    if variables is not None and not isinstance(variables, Iterable):
+        variables = [variables]
     if isinstance(f, Derivatives):
         if points is not None:
             raise ValueError("Derivatives hold their own points; leave out `points`")
@@ -56,7 +71,9 @@ def read_source(
         return Source(f.points, f.by_order.__getitem__, n, tuple(f.by_order), variables=names)
     if hasattr(f, "sample_points"):
         points = f.sample_points(_MODEL_POINTS, seed) if points is None else points
-        f = f.function
+        variables = getattr(f, "regressor_names", None) if variables is None else variables
+        source = read_source(f.function, points, variables, polynomial=polynomial, seed=seed)
+        return replace(source, fitted=True)
     if not isinstance(f, StaticMap):
         expressions, variables = _formulas(f, variables)
         if not polynomial:
@@ -138,13 +155,6 @@ def _differentiate(expressions: list[Any], variables: list[Any], z: Array, order
     for _ in range(order):
         entries = [entry.diff(variable) for entry in entries for variable in real]
     entries = [entry.replace(sympy.DiracDelta, lambda *_: sympy.S.Zero) for entry in entries]
-    with np.errstate(all="ignore"):
-        values = sympy.lambdify(real, entries, ["scipy", "numpy"], cse=True)(*z.T)
+    values = sympy.lambdify(real, entries, ["scipy", "numpy"], cse=True)(*z.T)
     table = np.column_stack(np.broadcast_arrays(z[:, 0], *values)[1:])
-    bad = ~(np.isfinite(table) & np.isreal(table)).all(axis=1)
-    if bad.any():
-        raise ValueError(
-            f"the {NAMES[order]} are not finite and real at {z[bad][0]}; "
-            "give `points` at which the map is smooth"
-        )
-    return table.real.astype(np.float64).reshape(shape)
+    return np.where(np.isreal(table), table.real, np.nan).reshape(shape)

@@ -31,9 +31,10 @@ def pencil_start(tensor: Compressed, rank: int, rng: np.random.Generator) -> tup
     else:  # a matrix, whose orthogonal factors are as good as any
         pencil = first if tensor.order == 2 else first @ first.T
     roots, vectors = np.linalg.eig(pencil)
-    v = random_start(n, m, rank, rng)[1]
+    w, v = random_start(n, m, rank, rng)
     v[: len(roots)] = unit_rows(np.where(roots.imag < 0, vectors.imag, vectors.real).T @ leading.T)
-    return _output_weights(tensor, v), v
+    w[: len(roots)] = _output_weights(tensor, v[: len(roots)])
+    return w, v
 
 
 def _output_weights(tensor: Compressed, v: Array) -> Array:
