@@ -73,10 +73,10 @@ def to_control(model: Model, *, name: str = "narx") -> "control.NonlinearIOSyste
     step, zeros = transition(space, "math"), [0.0] * model.lags.n_outputs
 
     def update(t: float, x: Array, u: Array, params: Any) -> Array:
-        return np.array(step(x, u, zeros)[0], dtype=float)
+        return np.array(step(x, u, zeros)[0], dtype=np.float64)
 
     def output(t: float, x: Array, u: Array, params: Any) -> Array:
-        return np.array(step(x, u, zeros)[1], dtype=float)
+        return np.array(step(x, u, zeros)[1], dtype=np.float64)
 
     return ct.nlsys(update if len(space) else None, output, **_options(space, name))
 

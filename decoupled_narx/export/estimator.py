@@ -6,11 +6,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-import decoupled_narx as dn
 from decoupled_narx.analysis.scores import Scores, score
 from decoupled_narx.base.arrays import Array
 from decoupled_narx.data.lags import LagSpec
 from decoupled_narx.data.record import Record
+from decoupled_narx.estimation.identification import identify
 from decoupled_narx.export.extras import require
 
 require("sklearn")
@@ -28,9 +28,9 @@ class NARXRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     Parameters
     ----------
-    output_lags, input_lags, noise_lags, branches, degree, knots, basis : optional
+    output_lags, input_lags, noise_lags, branches, degree, knots, basis
         The structure, as in `identify`, which chooses whatever is None.
-    loss, horizon, init, shrinkage, time_limit, n_jobs, seed : optional
+    loss, horizon, init, shooting, shrinkage, prune, effort, time_limit, n_jobs, progress, seed
         How the model is fitted, as in `identify`. None leaves its default.
     dt : float, optional
         The sample time.
@@ -54,9 +54,13 @@ class NARXRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     loss: str | None = None
     horizon: int | None = None
     init: str | None = None
+    shooting: int | bool | None = None
     shrinkage: float | None = None
+    prune: bool | None = None
+    effort: float | None = None
     time_limit: float | None = None
     n_jobs: int | None = None
+    progress: bool | None = None
     seed: int | None = None
     dt: float | None = None
 
@@ -65,7 +69,7 @@ class NARXRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         options = {key: value for key, value in self.get_params().items() if value is not None}
         record = Record(X, y, options.pop("dt", None))
         validate_data(self, X, skip_check_array=True)
-        self.fit_ = dn.identify(record, **options)
+        self.fit_ = identify(record, **options)
         self.model_ = self.fit_.model
         return self
 

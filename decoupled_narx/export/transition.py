@@ -1,12 +1,12 @@
 """A model's step from one state to the next, on numbers or on another library's symbols."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from decoupled_narx.model.state_space import StateSpace
 from decoupled_narx.model.symbolic import form
 
-Values = Sequence[Any]
+Values = Iterable[Any]
 
 
 def transition(

@@ -42,12 +42,17 @@ def branch_cases(branch: Branch, *, tails: bool, local: bool = True) -> list[Cas
         origins = np.zeros(1)
     ends = [*knots[1:-1], center + scale * branch.edge]
     cases = [
-        Case(PowerSeries(piece)(PowerSeries([origin - center, 1]) / scale).coef, origin, end)
+        Case(_shifted(piece, origin - center, scale), origin, end)
         for piece, origin, end in zip(branch.pieces, origins, ends, strict=True)
     ]
     if tails and math.isfinite(branch.edge):
         return _tail(branch, -1)[::-1] + cases + _tail(branch, 1)
     return cases
+
+
+def _shifted(piece: Array, shift: float, scale: float) -> Array:
+    """The coefficients in w of a `piece` in s = (w + shift) / scale."""
+    return PowerSeries(piece)(PowerSeries([shift, 1]) / scale).coef.astype(np.float64)
 
 
 def _tail(branch: Branch, side: int) -> list[Case]:

@@ -116,22 +116,22 @@ def polynomial_form(f: "Polynomial", variables: Variables) -> Form:
     z = _named(variables, f.n_inputs)
     d = [sympy.Symbol(f"d{j + 1}") if f.center[j] else z[j] for j in range(len(z))]
     steps = [(d[j], z[j] - number(f.center[j])) for j in np.flatnonzero(f.center)]
-    return _form(z, steps, _sums(f, d, 1))
+    return _form(z, steps, _sums(f, d, 1, ordered=True))
 
 
-def _sums(f: "Polynomial", z: list[sympy.Expr], longest: int) -> list[sympy.Expr]:
+def _sums(
+    f: "Polynomial", z: list[sympy.Expr], longest: int, *, ordered: bool = False
+) -> list[sympy.Expr]:
     """The outputs in the centred variables `z`, with any sum past `longest` terms factored."""
     factors = [*z, sympy.S.One]
 
     def total(terms: list[tuple[list[int], float]]) -> sympy.Expr:
         if len(terms) <= longest or not terms[0][0]:
-            return sympy.Add(
-                *(sympy.Mul(number(c), *(factors[j] for j in row)) for row, c in terms)
-            )
-        groups = itertools.groupby(terms, key=lambda term: term[0][0])
-        return sympy.Add(
-            *(factors[j] * total([(row[1:], c) for row, c in group]) for j, group in groups)
-        )
+            parts = [sympy.Mul(number(c), *(factors[j] for j in row)) for row, c in terms]
+        else:
+            groups = itertools.groupby(terms, key=lambda term: term[0][0])
+            parts = [factors[j] * total([(row[1:], c) for row, c in own]) for j, own in groups]
+        return sympy.Add(*parts, evaluate=not ordered)
 
     rows = f.factors.tolist()
     return [

@@ -47,4 +47,6 @@ def natural_origin(model: "Model") -> Array:
     if isinstance(f, Polynomial):
         return f.center
     matrix, s = (part[f.n_outputs :] for part in f.inner_map(np.zeros(f.n_inputs)))
-    return np.linalg.lstsq(matrix, -s)[0] if (np.abs(s) > 1).any() else np.zeros(f.n_inputs)
+    if (np.abs(s) <= 1).all():
+        return np.zeros(f.n_inputs)
+    return np.linalg.lstsq(matrix, -s)[0].astype(np.float64)

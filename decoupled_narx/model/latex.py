@@ -56,7 +56,7 @@ def to_latex(model: "Model", digits: int | None = None) -> str:
     rows = []
     for left, terms, condition in formulas:
         first, *rest = wrapped(
-            terms + [rf"\quad \text{{for }} {condition}"] * bool(condition), _WIDTH
+            terms + [rf"\quad \text{{for }} {{{condition}}}"] * bool(condition), _WIDTH
         )
         rows += [f"{left} &= {first}", *(rf"&\quad {row}" for row in rest)]
     return "\\begin{align*}\n" + " \\\\\n".join(rows) + "\n\\end{align*}\n"

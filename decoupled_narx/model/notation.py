@@ -162,25 +162,29 @@ class Notation:
 
 def needed_digits(model: "Model") -> int:
     """Six significant digits, and more where terms cancel or the feedback amplifies rounding."""
-    f, lags, coverage = model.function, model.lags, model.coverage
-    if isinstance(f, Polynomial):
-        A, cancellation = f.jacobian(f.center), 1.0
-    else:
-        size = np.zeros(len(lags)) if coverage is None else np.abs(coverage.regressors).max(axis=1)
-        matrix, offset = f.inner_map(np.zeros(len(lags)))
-        A, cancellation = (
-            f.A,
-            (np.abs(offset) + np.abs(matrix) @ size)[f.n_outputs :].max(initial=1),
-        )
-    if coverage is not None:
-        spread = np.sqrt(coverage.covariance.diagonal())
-        offsets = np.abs(coverage.mean[spread > 0]) / spread[spread > 0]
-        cancellation = max(cancellation, offsets.max(initial=1))
+    f, lags = model.function, model.lags
+    A = f.jacobian(f.center) if isinstance(f, Polynomial) else f.A
     # An error in the equation of y reaches y divided by 1 − A(ω), its own feedback.
     own = A * (lags.channel == np.arange(lags.n_outputs)[:, None])
     delays = np.exp(-1j * np.outer(lags.delay, np.geomspace(1e-4, np.pi, 500)))
     gain = 1 / max(np.abs(1 - own @ delays).min(), 1e-17)
-    return int(np.clip(np.ceil(4 + np.log10(gain * cancellation)), 6, 17))
+    return int(np.clip(np.ceil(3 + np.log10(gain * _cancellation(model))), 6, 17))
+
+
+def _cancellation(model: "Model") -> float:
+    """How many times larger than its spread the terms of one of the model's sums can be."""
+    f, coverage, n = model.function, model.coverage, model.lags.n_outputs
+    seen = coverage.regressors.T if coverage else np.zeros((1, f.n_inputs))
+    spread = coverage.output_spread if coverage else np.inf
+    if isinstance(f, Polynomial):
+        reach = np.abs(seen - f.center).max(axis=0)
+        terms = Polynomial(f.exponents, np.abs(f.coefficients))(reach)
+        sizes = (terms + np.abs(f.jacobian(f.center)) @ np.abs(f.center)) / spread
+    else:
+        matrix, offset = f.inner_map(np.zeros(f.n_inputs))
+        sizes = np.abs(offset) + np.abs(matrix) @ np.abs(seen).max(axis=0)
+        sizes[:n] /= spread
+    return sizes.max(initial=10)
 
 
 def printable(text: str) -> str:

@@ -27,9 +27,8 @@ def describe_branch(branch: "BranchReading", notation: Notation) -> str:
     """The share, filter, formula and tails of `branch`."""
     g, x = branch.function, notation.indexed("x", branch.number)
     title = f"Branch {branch.number}: {_kind(g)}"
-    if branch.seen:
-        seen = f"{branch.seen[0]:.6g} ≤ {x} ≤ {branch.seen[1]:.6g}"
-        title += f"; share {_shares(branch)}; trained on {seen}"
+    if branch.share:
+        title += f"; share {_shares(branch.share)}"
     formulas = notation.branch(branch, tails=False)
     if len(g.pieces) == 1:
         lines = [laid_out(formulas)]
@@ -40,6 +39,8 @@ def describe_branch(branch: "BranchReading", notation: Notation) -> str:
         lines.append(f"Past either end it {_tails(g, notation)}.")
     elif len(g.pieces) > 1:
         lines.append("The outer pieces hold on without end.")
+    if branch.seen:
+        lines.append(f"Training covered {notation.between(branch.seen[0], x, branch.seen[1])}.")
     return title + "\n" + textwrap.indent("\n".join(lines), "  ")
 
 
@@ -89,12 +90,9 @@ def _kind(g: Branch) -> str:
     }[g.family]
 
 
-def _shares(branch: "BranchReading") -> str:
-    """The share of `branch` in each output, in per cent."""
-    pairs = (branch.share or {}).items()
-    return printable(
-        ", ".join(f"{float(f'{100 * share:.3g}'):g}% of {name}" for name, share in pairs)
-    )
+def _shares(shares: dict[str, float]) -> str:
+    """A branch's share in each output, in per cent."""
+    return printable(", ".join(f"{100 * share:.4g}% of {name}" for name, share in shares.items()))
 
 
 def _tails(g: Branch, notation: Notation) -> str:

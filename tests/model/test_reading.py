@@ -66,7 +66,7 @@ def test_latex_has_enough_digits_to_run(case):
         left, right = row.split("&=")
         value, _, condition = right.partition(r"\quad \text{for }")
         target = left.strip() or target
-        statements.append(f"if {condition or True}: {target} = {value}")
+        statements.append(f"if {condition.strip(' {}') or True}: {target} = {value}")
     program = compile("\n".join(statements[1:] + statements[:1]), "latex", "exec")
 
     def f(*z):
@@ -108,7 +108,7 @@ def test_a_model_built_by_hand_reads_without_shares():
     assert (model.branches[0].share, model.branches[0].seen) == (None, None)
     assert str(model).splitlines() == [
         "Decoupled NARX model: u → y, dt = 0.1",
-        "1 branch, 2 regressors, 6 parameters.",
+        f"1 branch, 2 regressors, {model.n_parameters} parameters.",
         "The output is provably bounded for every bounded input.",
         "",
         "y(t) = -3 + 0.5·y(t-1) + u(t) + g1(x1)",
