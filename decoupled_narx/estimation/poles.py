@@ -29,7 +29,7 @@ def excess_radii(A: Array, lags: Lags, *, predictor: bool = False) -> tuple[Arra
 def pole_excess(parameters: DecoupledParameters, theta: Array, tape: Tape) -> tuple[Array, Array]:
     """The excess (k,) of the poles of the free run and the predictor, and its Jacobian in θ."""
     frame = parameters.frame
-    A = parameters.pack(theta).matrix[: len(frame.scale)]
+    A = parameters.pack(theta).inner[: len(frame.scale), :-1]
     kinds = [True] if frame.base.any() else [True, False]  # an integrator's pole is on the circle
     found = [excess_radii(A, tape.lags, predictor=kind) for kind in kinds]
     excess, slopes = (np.concatenate(parts) for parts in zip(*found, strict=True))

@@ -178,7 +178,7 @@ class _Penalized:
     cost: float = 0.0  # the size of the error, against which poles are weighed
     history: list[float] = field(default_factory=list)
 
-    @property
+    @cached_property
     def separable(self) -> int:
         """How many leading parameters the errors are linear in."""
         tape = self.error.tape
@@ -191,7 +191,7 @@ class _Penalized:
         if linear:
             x, part = x.copy(), self.error.equations(x, self.error.run(x), linear).shared
             pull = part.gradient - weights[:linear] * x[:linear]
-            x[:linear] += solve_gram(part.gram + np.diag(weights[:linear]), pull)
+            x[:linear] += solve_gram(part.gram, pull, weights[:linear])
         point, theta = self.error(x), x[:p]
         excess, rows = np.empty(0), np.empty((0, p))
         if self.stable and isinstance(self.parameters, DecoupledParameters):
@@ -203,7 +203,8 @@ class _Penalized:
             self.latest = equations if equations.is_finite else self.latest
             self.history.append(point.cost)
             gram = equations.shared.gram + np.diag(weights)
-            metric = np.where(np.arange(p) < linear, 0, gram.diagonal())
+            metric = gram.diagonal().copy()
+            metric[:linear] = 0
             gradient = equations.shared.gradient - weights * theta - excess @ rows
             gram = gram + rows.T @ rows if len(rows) else gram
             return replace(equations, shared=NormalEquations(gram, gradient, metric))

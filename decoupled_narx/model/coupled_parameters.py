@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from decoupled_narx.base.arrays import Array, Mask
+from decoupled_narx.base.arrays import Array
 from decoupled_narx.functions.monomials import monomials
 from decoupled_narx.functions.polynomial import Polynomial
 from decoupled_narx.model.recursion import Packed, pack
 from decoupled_narx.model.sensitivity import Differentiator
+from decoupled_narx.model.tape import Tape
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,15 +64,16 @@ class CoupledParameters:
         """The map at `theta`, laid out for the recursion."""
         return pack(self.function(theta))
 
-    def differentiator(self, theta: Array, columns: int, fed_back: Mask) -> Differentiator:
-        """The derivatives at `theta`, in all of θ and the `fed_back` of z."""
+    def differentiator(self, theta: Array, columns: int, tape: Tape) -> Differentiator:
+        """The derivatives at `theta`, in all of θ and in what `tape` feeds back."""
         f = self.function(theta)
 
-        def differentiate(z: Array, J: Array) -> Array:
+        def differentiate(signals: Array, first: int, J: Array) -> Array:
+            z = tape.lags.gather(signals, first + np.arange(len(J)))
             terms = monomials(f.factors, z - f.center)
             J[:, :, :columns] = 0
             for o, (steps, at) in enumerate(zip(self.directions, self._blocks, strict=True)):
                 J[:, o, at] = terms @ steps / self.scale[o]
-            return f.jacobian(z)[:, :, fed_back] / self.scale[:, None]
+            return f.jacobian(z).compress(tape.fed_back, 2) / self.scale[:, None]
 
         return differentiate

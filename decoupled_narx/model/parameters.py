@@ -8,11 +8,12 @@ scale and offset, a fit also decides where the tails begin.
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
-from decoupled_narx.base.arrays import Array, Mask
+from decoupled_narx.base.arrays import Array, Indices
 from decoupled_narx.base.compilation import compiled
 from decoupled_narx.data.lags import Lags
 from decoupled_narx.functions.basis import Basis
@@ -22,6 +23,7 @@ from decoupled_narx.functions.piecewise import locate
 from decoupled_narx.functions.points import Whitening
 from decoupled_narx.model.recursion import Packed
 from decoupled_narx.model.sensitivity import Differentiator
+from decoupled_narx.model.tape import Tape
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,9 +89,13 @@ class DecoupledParameters:
         return self.frame.scale
 
     @cached_property
+    def _sizes(self) -> tuple[int, int, int, int]:
+        return len(self.scale), len(self.frame), self.branches, len(self.basis)
+
+    @cached_property
     def _ends(self) -> list[int]:
-        n, q, r = len(self.scale), len(self.frame), self.branches
-        return np.cumsum([n * q, r * len(self.basis), r * q, n * r if n > 1 else 0]).tolist()
+        n, q, r, members = self._sizes
+        return list(accumulate([n * q, r * members, r * q, n * r if n > 1 else 0]))
 
     def __len__(self) -> int:
         return self._ends[-1]
@@ -101,39 +107,51 @@ class DecoupledParameters:
 
     def split(self, theta: Array) -> Parts:
         """Views of the blocks of θ. With one output, W is all ones and not part of θ."""
-        n, q, r = len(self.scale), len(self.frame), self.branches
-        a, C, U, W = self._ends
+        (n, q, r, members), (a, C, U, W) = self._sizes, self._ends
         return Parts(
             theta[:a].reshape(n, q),
-            theta[a:C].reshape(r, len(self.basis)),
+            theta[a:C].reshape(r, members),
             theta[C:U].reshape(r, q),
-            theta[U:W].reshape(n, r) if n > 1 else np.ones((1, r)),
+            theta[U:W].reshape(n, r) if n > 1 else self._ones,
         )
+
+    @cached_property
+    def _ones(self) -> Array:
+        return np.ones((1, self.branches))
 
     def join(self, parts: Parts) -> Array:
         """θ from its blocks."""
         return np.concatenate([part.ravel() for part in parts])[: len(self)]
 
+    @cached_property
+    def _constants(self) -> tuple[Array, Array, Array, Array]:
+        """The map from w's weights to z's, the fixed part of those, the members, and the tails."""
+        frame, n, count = self.frame, len(self.scale), len(self.basis.table)
+        to_z = np.zeros((len(frame), len(frame.whitening.mean) + 1))
+        to_z[:-1, :-1], to_z[-1, -1] = frame.whitening.matrix.T, 1
+        fixed = np.zeros((n + self.branches, to_z.shape[1]))
+        fixed[:n, :-1], fixed[:n, -1] = frame.base, frame.base @ frame.whitening.mean
+        table = self.basis.table.transpose(2, 0, 1).copy()
+        return to_z, fixed, table, np.full((self.branches, 3), (*self.basis.tails(1.0), count))
+
     def pack(self, theta: Array) -> Packed:
         """The map at `theta`, laid out for the recursion."""
-        (a, C, U, W), frame, n = self.split(theta), self.frame, len(self.scale)
-        inner = np.concatenate([a * self.scale[:, None], U])
-        matrix, offset = inner[:, :-1] @ frame.whitening.matrix.T, inner[:, -1].copy()
-        matrix[:n] += frame.base
-        offset[:n] += frame.base @ frame.whitening.mean
-        pieces = (self.basis.table @ C.T).transpose(2, 0, 1).copy()
-        shapes = np.full((self.branches, 3), (*self.basis.tails(1.0), len(self.basis.table)))
-        return Packed(frame.whitening.mean, matrix, offset, W * self.scale[:, None], pieces, shapes)
+        (a, C, U, W), (to_z, fixed, table, shapes) = self.split(theta), self._constants
+        scale = self.frame.scale[:, None]
+        inner = np.concatenate([a * scale, U]) @ to_z + fixed
+        pieces = (C @ table.reshape(len(table), -1)).reshape(len(C), *table.shape[1:])
+        return Packed(self.frame.whitening.mean, inner, W * scale, pieces, shapes)
 
     def function(self, theta: Array) -> DecoupledFunction:
         """The map at `theta`, in the user's units."""
         packed, n = self.pack(theta), len(self.scale)
-        offset = packed.offset - packed.matrix @ packed.center
+        matrix = packed.inner[:, :-1]
+        offset = packed.inner[:, -1] - matrix @ packed.center
         branches = [
             self.basis.branch(weights, -shift, edge=1.0)
             for weights, shift in zip(self.split(theta).C, offset[n:], strict=True)
         ]
-        A, V = packed.matrix[:n], packed.matrix[n:].T
+        A, V = matrix[:n], matrix[n:].T
         return DecoupledFunction(V, packed.W, branches, A, offset[:n])
 
     def encode(self, f: DecoupledFunction) -> Array:
@@ -169,66 +187,72 @@ class DecoupledParameters:
         resized = replace(self, branches=len(parts.U))
         return resized, resized.join(parts)
 
-    def differentiator(self, theta: Array, columns: int, fed_back: Mask) -> Differentiator:
-        """The derivatives at `theta`, in the first `columns` of θ and the `fed_back` of z."""
-        (_, C, U, W), n = self.split(theta), len(self.scale)
-        matrix = self.pack(theta).matrix[:, fed_back]
+    def differentiator(self, theta: Array, columns: int, tape: Tape) -> Differentiator:
+        """The derivatives at `theta`, in the first `columns` of θ and in what `tape` feeds back."""
+        (_, _, U, W), f, n = self.split(theta), self.pack(theta), len(self.scale)
+        to_z = self._constants[0]
+        matrix = f.inner[:, :-1].compress(tape.fed_back, 1)
         direct = matrix[:n] / self.scale[:, None]
         through = (W.T[:, :, None] * matrix[n:, None]).reshape(self.branches, direct.size)
-        members = self.basis.table.transpose(0, 2, 1).copy()
-        tails, whole = self.basis.tails(1.0), columns > self.n_linear
+        shape = self.basis.table, f.pieces, f.shapes, W, columns > self.n_linear
 
-        def differentiate(z: Array, J: Array) -> Array:
-            w = self.frame(z)
-            slopes = _differentiate(J, w, w @ U.T, members, C.copy(), W.copy(), *tails, whole)
-            return direct + (slopes @ through).reshape(len(z), *direct.shape)
+        def differentiate(signals: Array, first: int, J: Array) -> Array:
+            w = _centred(signals, tape.offsets, f.center, first, len(J)) @ to_z.T
+            slopes = _differentiate(J, w, w @ U.T, *shape)
+            return direct + (slopes @ through).reshape(len(J), *direct.shape)
 
         return differentiate
 
 
 @compiled
+def _centred(signals: Array, offsets: Indices, center: Array, first: int, rows: int) -> Array:
+    """[z − center, 1] in a block of rows. Given rows, which may have no history, get anything."""
+    flat, z = signals.reshape(-1), np.empty((rows, len(center) + 1))
+    for t in range(rows):
+        for j in range(len(center)):
+            z[t, j] = (
+                flat[np.uint64(max((first + t) * signals.shape[1] + offsets[j], 0))] - center[j]
+            )
+        z[t, -1] = 1.0
+    return z
+
+
+@compiled
 def _differentiate(
-    J: Array,
-    w: Array,
-    s: Array,
-    members: Array,
-    C: Array,
-    W: Array,
-    edge: float,
-    stretch: float,
-    whole: bool,
+    J: Array, w: Array, s: Array, table: Array, pieces: Array, shapes: Array, W: Array, whole: bool
 ) -> Array:
     """Fill J with ∂f/∂θ (only the linear part unless `whole`), and return g′(s)."""
-    (n, r), q, (count, size, powers) = W.shape, w.shape[1], members.shape
+    (n, r), q, (count, powers, size) = W.shape, w.shape[1], table.shape
     at_C, at_U, at_W = n * q, n * q + r * size, n * q + r * (size + q)
-    slopes, level, rise = np.empty_like(s), np.empty(powers), np.empty(powers)
+    # Each branch's powers of s go in the columns of its piece; one product gives the members.
+    levels = np.zeros((len(w) * r, count * powers))
+    values, slopes = np.empty_like(s), np.empty_like(s)
+    for t in range(len(w)):
+        for i in range(r):
+            piece, inside, tail, bend = locate(s[t, i], shapes[i, 0], shapes[i, 1], count)
+            rise, power, value, slope = 0.0, 1.0, 0.0, 0.0
+            for k in range(powers):
+                level, weight = power + rise * tail, pieces[i, np.uint64(piece), k]
+                levels[np.uint64(t * r + i), np.uint64(piece * powers + k)] = level
+                value, slope = value + weight * level, slope + weight * rise
+                rise, power = rise * inside + power, power * inside
+            values[t, i], slopes[t, i] = value, slope * (1 - bend * bend)
+    members = (levels @ table.reshape(-1, size)).reshape(len(w), r * size)
     for t in range(len(w)):
         for o in range(n):
-            for k in range(at_C):
+            for k in range(at_C if n > 1 else 0):
                 J[t, o, k] = 0.0
             for j in range(q):
                 J[t, o, np.uint64(o * q + j)] = w[t, j]
-        for i in range(r):
-            piece, inside, tail, bend = locate(s[t, i], edge, stretch, count)
-            lower, power = 0.0, 1.0
-            for k in range(powers):
-                rise[k] = k * lower
-                level[k] = power + k * lower * tail
-                lower, power = power, power * inside
-            value = slope = 0.0
-            for b in range(size):
-                member = gradient = 0.0
-                for k in range(powers):
-                    member += members[np.uint64(piece), b, k] * level[k]
-                    gradient += members[np.uint64(piece), b, k] * rise[k]
-                value += C[i, b] * member
-                slope += C[i, b] * gradient
-                for o in range(n):
-                    J[t, o, np.uint64(at_C + i * size + b)] = W[o, i] * member
-            slopes[t, i] = slope = slope * (1 - bend * bend)
-            for o in range(n if whole else 0):
+            for k in range(r * size):
+                J[t, o, np.uint64(at_C + k)] = members[t, k]
+            for i in range(r if n > 1 else 0):
+                for b in range(size):
+                    J[t, o, np.uint64(at_C + i * size + b)] *= W[o, i]
+                for other in range(n if whole else 0):
+                    J[t, o, np.uint64(at_W + other * r + i)] = values[t, i] if other == o else 0.0
+            for i in range(r if whole else 0):
+                weight = W[o, i] * slopes[t, i]
                 for j in range(q):
-                    J[t, o, np.uint64(at_U + i * q + j)] = W[o, i] * slope * w[t, j]
-                for other in range(n if n > 1 else 0):
-                    J[t, o, np.uint64(at_W + other * r + i)] = value if other == o else 0.0
+                    J[t, o, np.uint64(at_U + i * q + j)] = weight * w[t, j]
     return slopes

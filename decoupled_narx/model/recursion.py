@@ -32,12 +32,11 @@ class DivergenceError(ArithmeticError):
 class Packed(NamedTuple):
     """Either kind of static map as plain arrays; the part that a map lacks is empty.
 
-    ``matrix @ (z − center) + offset`` gives the n linear parts, then the r branch variables s.
+    ``inner @ [z − center, 1]`` gives the n linear parts, then the r branch variables s.
     """
 
     center: Array
-    matrix: Array
-    offset: Array
+    inner: Array
     W: Array
     pieces: Array  # (r, pieces, powers), padded with zeros
     shapes: Array  # (r, 3): each branch's edge, stretch and number of pieces
@@ -51,14 +50,14 @@ def pack(f: StaticMap) -> Packed:
     if isinstance(f, Polynomial):
         no_branches = np.empty((n, 0)), np.empty((0, 1, 1)), np.empty((0, 3))
         terms = f.factors, f.coefficients.T.copy()
-        return Packed(f.center.copy(), np.zeros((n, m)), np.zeros(n), *no_branches, *terms)
+        return Packed(f.center.copy(), np.zeros((n, m + 1)), *no_branches, *terms)
     sizes = np.reshape([g.pieces.shape for g in f.branches], (-1, 2)).astype(int)
     pieces = np.zeros((len(sizes), *sizes.max(axis=0, initial=1)))
     for padded, g in zip(pieces, f.branches, strict=True):
         padded[: len(g.pieces), : g.degree + 1] = g.pieces
     shapes = np.reshape([(g.edge, g.stretch, len(g.pieces)) for g in f.branches], (-1, 3))
-    matrix, offset = f.inner_map(np.zeros(m))
-    return Packed(np.zeros(m), matrix.copy(), offset, f.W.copy(), pieces, shapes)
+    inner = np.ascontiguousarray(np.column_stack(f.inner_map(np.zeros(m))))
+    return Packed(np.zeros(m), inner, f.W.copy(), pieces, shapes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,9 +75,9 @@ class Run:
 def run(f: Packed, tape: Tape, signals: Array | None = None, limit: float = OVERFLOW) -> Run:
     """Run along `tape`, or along `signals` in place, until an output's size passes `limit`."""
     signals = tape.signals.copy() if signals is None else signals
-    outputs = np.full(tape.targets.shape, np.nan)
-    offsets = tape.lags.offsets(signals.shape[1])
-    row = _recur(signals.reshape(-1), outputs, tape.active, tape.free, offsets, limit, *f)
+    outputs = np.empty(tape.targets.shape)
+    outputs.fill(np.nan)
+    row = _recur(signals.ravel(), outputs, tape.active, tape.free, tape.offsets, limit, *f)
     return Run(signals, outputs, None if row < 0 else row)
 
 
@@ -91,8 +90,7 @@ def _recur(
     offsets: Indices,
     limit: float,
     center: Array,
-    matrix: Array,
-    offset: Array,
+    inner: Array,
     W: Array,
     pieces: Array,
     shapes: Array,
@@ -101,7 +99,7 @@ def _recur(
 ) -> int:
     (n, r), m = W.shape, len(center)
     width = len(signals) // max(len(active), 1)
-    z, inner = np.ones(m + 1), np.empty(n + r)
+    z, x = np.ones(m + 1), np.empty(n + r)
     for t in range(len(active)):
         if not active[t]:
             continue
@@ -109,27 +107,27 @@ def _recur(
         for j in range(m):
             z[j] = signals[np.uint64(row + offsets[j])] - center[j]
         for i in range(n + r):
-            total = offset[i]
+            total = inner[i, m]
             for j in range(m):
-                total += matrix[i, j] * z[j]
-            inner[i] = total
+                total += inner[i, j] * z[j]
+            x[i] = total
         for i in range(r):
-            piece, s, tail, _ = locate(inner[n + i], shapes[i, 0], shapes[i, 1], int(shapes[i, 2]))
+            piece, s, tail, _ = locate(x[n + i], shapes[i, 0], shapes[i, 1], int(shapes[i, 2]))
             value = slope = 0.0
             for power in range(pieces.shape[2] - 1, -1, -1):
                 slope = slope * s + value
                 value = value * s + pieces[i, np.uint64(piece), np.uint64(power)]
-            inner[n + i] = value + slope * tail
+            x[n + i] = value + slope * tail
         for k in range(len(factors)):
             term = 1.0
             for j in range(factors.shape[1]):
                 term *= z[np.uint64(factors[k, j])]
             for o in range(n):
-                inner[o] += coefficients[k, o] * term
+                x[o] += coefficients[k, o] * term
         for o in range(n):
-            y = inner[o]
+            y = x[o]
             for i in range(r):
-                y += W[o, i] * inner[n + i]
+                y += W[o, i] * x[n + i]
             if not abs(y) <= limit:
                 return t
             outputs[t, o] = y

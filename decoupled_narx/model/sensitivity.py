@@ -9,12 +9,13 @@ A window that continues another is tied to it by `continuity` times the squared 
 states. That makes the state block of JᵀJ banded, so multiple shooting stays linear in the rows.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from decoupled_narx.base.arrays import Array, Indices, Mask
 from decoupled_narx.base.compilation import compiled
@@ -25,9 +26,9 @@ from decoupled_narx.optimize.solver import Point
 
 _BLOCK_ENTRIES = 1 << 17  # a block of J stays in the cache
 
-# Given regressors z (rows, m), fills J (rows, n, ≥ columns) with the first columns of ∂f/∂θ, and
-# returns ∂f/∂z (rows, n, fed back). Both measure f in units of the output scale.
-Differentiator = Callable[[Array, Array], Array]
+# Given the signals and the tape row at which a block begins, fills J (rows, n, ≥ columns) with the
+# first columns of ∂f/∂θ, and returns ∂f/∂z (rows, n, fed back). f is in units of the output scale.
+Differentiator = Callable[[Array, int, Array], Array]
 
 
 class Parameters(Protocol):
@@ -42,8 +43,8 @@ class Parameters(Protocol):
     def pack(self, theta: Array) -> Packed:
         """The map at `theta`, laid out for the recursion."""
 
-    def differentiator(self, theta: Array, columns: int, fed_back: Mask) -> Differentiator:
-        """The derivatives at `theta`, in the first `columns` of θ and the `fed_back` of z."""
+    def differentiator(self, theta: Array, columns: int, tape: Tape) -> Differentiator:
+        """The derivatives at `theta`, in the first `columns` of θ and in what `tape` feeds back."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +74,26 @@ class SquaredError:
         tied = np.flatnonzero(self.tape.continues)
         return tied, self.tape.bounds[tied, None] - self._state[0]
 
+    @cached_property
+    def _state_cells(self) -> tuple[Indices, Indices, Array]:
+        """Where each state lies in the flat signals and in the flat outputs, and its unit."""
+        rows, channel = self._state_rows.ravel(), np.tile(self._state[1], len(self._state_rows))
+        widths = self.tape.signals.shape[1], self.tape.lags.n_outputs
+        return (
+            rows * widths[0] + channel,
+            rows * widths[1] + channel,
+            self.parameters.scale[channel],
+        )
+
+    @cached_property
+    def _layout(self) -> "_Layout":
+        tape, lags = self.tape, self.tape.lags
+        entry = np.full(tape.targets.shape, -1, dtype=np.int32)
+        entry[self._state_rows, self._state[1]] = np.arange(len(self._state[0]))
+        delay, source = lags.delay[tape.fed_back], lags.source[tape.fed_back]
+        gain = self.parameters.scale[source] * (1 if tape.free else -1)
+        return _Layout(tape.active, entry, delay, source, gain, tape.free)
+
     @property
     def n_states(self) -> int:
         """The number of unknowns after θ."""
@@ -80,11 +101,11 @@ class SquaredError:
 
     def run(self, x: Array) -> Run:
         """The recursion at the unknowns `x`."""
-        theta, states = x[: len(self.parameters)], x[len(self.parameters) :]
-        signals, where = self.tape.signals.copy(), (self._state_rows, self._state[1])
-        signals[where] += states.reshape(where[0].shape) * self.parameters.scale[where[1]]
-        done = run(self.parameters.pack(theta), self.tape, signals)
-        done.outputs[where] = signals[where]
+        p, (cells, outputs, unit) = len(x) - self.n_states, self._state_cells
+        signals = self.tape.signals.copy()
+        signals.ravel()[cells] = states = signals.take(cells) + x[p:] * unit
+        done = run(self.parameters.pack(x[:p]), self.tape, signals)
+        done.outputs.put(outputs, states)
         return done
 
     def errors(self, done: Run) -> Array:
@@ -96,9 +117,8 @@ class SquaredError:
         done = self.run(x)
         cost = np.inf
         if done.diverged is None:
-            errors = self.errors(done).ravel()
-            errors[np.isnan(errors)] = 0
-            cost = errors @ errors + (self._mismatch(done) ** 2).sum()
+            cost = _sum_of_squares(self.tape.targets, done.outputs, self.parameters.scale)
+            cost += np.sum(self._mismatch(done) ** 2) if len(self._ties[0]) else 0
         return Point(x, float(cost), lambda: self.equations(x, done))
 
     def _mismatch(self, done: Run) -> Array:
@@ -108,12 +128,13 @@ class SquaredError:
 
     def equations(self, x: Array, done: Run, columns: int | None = None) -> BorderedEquations:
         """The normal equations at `x` in the first `columns` of θ, and in the states."""
-        p = len(self.parameters) if columns is None else columns
-        gram, local, handed_on = self._accumulate(x[: len(self.parameters)], done, p)
+        theta = x[: len(x) - self.n_states]
+        p = len(theta) if columns is None else columns
+        gram, local, handed_on = self._accumulate(theta, done, p)
         windows, s, _ = local.shape
         # Each window's columns of the state block: its own states, then the next window's.
         blocks = np.zeros((windows, 3 * s, s))
-        tied, root = self._ties[0], np.sqrt(self.continuity)
+        tied, root = self._ties[0], self.continuity**0.5
         if len(tied) and s:
             ties = np.concatenate([root * handed_on, self._mismatch(done)[:, :, None]], axis=2)
             gram += np.tensordot(ties, ties, ([0, 1], [0, 1]))
@@ -131,90 +152,135 @@ class SquaredError:
             local[:, :, -1].ravel(),
         )
 
-    def _accumulate(self, theta: Array, done: Run, p: int) -> tuple[Array, Array, Array]:
-        """With K = [J, errors]: KᵀK, its state rows per window, and J where windows are tied."""
-        tape, lags, scale = self.tape, self.tape.lags, self.parameters.scale
-        n, (windows, s) = lags.n_outputs, self._state_rows.shape
-        fed_back = lags.is_output if tape.free else lags.is_noise
-        delay, source = lags.delay[fed_back], lags.source[fed_back]
-        gain = scale[source] if tape.free else -scale[source]
-        differentiate = self.parameters.differentiator(theta, p, fed_back)
-        errors = self.errors(done)
-        entry = np.full(errors.shape, -1, dtype=np.int32)
-        entry[self._state_rows, self._state[1]] = np.arange(s)
+    def blocks(self, theta: Array, done: Run, p: int) -> Iterator[tuple[int, Array]]:
+        """Each block's first row, and K = [J, errors] there, with `p` columns of θ in J.
 
-        width, memory = p + s + 1, int(delay.max(initial=0))
-        block = min(max(_BLOCK_ENTRIES // (n * width), 2 * width // n, memory), len(errors))
-        K = np.zeros((memory + block, n, width))
+        K has shape (rows, n, columns), and is overwritten by the next block.
+        """
+        layout, errors = self._layout, self.errors(done)
+        differentiate = self.parameters.differentiator(theta, p, self.tape)
+        (rows, n), width = errors.shape, p + len(self._state[0]) + 1
+        memory = int(layout.delay.max(initial=0))
+        block = min(max(_BLOCK_ENTRIES // (n * width), 2 * width // n, memory), rows)
+        K = np.empty((memory + block, n, width))
+        for first in range(0, rows, block):
+            new = K[memory : memory + min(block, rows - first)]
+            _propagate(K, differentiate(done.signals, first, new), errors, first, p, *layout)
+            K[:memory] = K[len(new) : len(new) + memory]
+            yield first, new
+
+    def _accumulate(self, theta: Array, done: Run, p: int) -> tuple[Array, Array, Array]:
+        """KᵀK, its state rows for each window, and J where a window hands on its state."""
+        (windows, s), (tied, left), bounds = self._state_rows.shape, self._ties, self.tape.bounds
+        n, width = self.tape.lags.n_outputs, p + s + 1
         gram, local = np.zeros((width, width)), np.zeros((windows, s, width))
-        tied, left = self._ties
         handed_on = np.zeros((len(tied), s, p + s))
-        for first in range(0, len(errors), block):
-            rows = np.arange(first, min(first + block, len(errors)))
-            here, new = slice(first, rows[-1] + 1), K[memory : memory + len(rows)]
-            slopes = differentiate(lags.gather(done.signals, rows), new) * gain
-            if not tape.free:  # the error of a missing sample is zero whatever θ is
-                slopes *= ~np.isnan(errors[rows[:, None] - delay, source])[:, None]
-            _propagate(K, slopes, tape.active[here], entry[here], delay, source, memory, p)
+        for first, new in self.blocks(theta, done, p):
             if len(tied):
-                near = slice(*np.searchsorted(tape.bounds[tied], [first, here.stop + memory + 1]))
-                tie, state = np.nonzero((left[near] >= first) & (left[near] < here.stop))
+                stop = first + len(new)
+                near = slice(*np.searchsorted(bounds[tied], [first, stop + s + 1]))
+                tie, state = np.nonzero((left[near] >= first) & (left[near] < stop))
                 row = left[near][tie, state] - first
                 handed_on[near][tie, state] = new[row, self._state[1][state], :-1]
-            K[:memory] = K[len(rows) : len(rows) + memory]
-            new[:, :, -1] = errors[here]
-            counted = ~np.isnan(errors[here]).ravel()
-            flat = new.reshape(-1, width) if counted.all() else new.reshape(-1, width)[counted]
-            product = flat.T @ flat
+            flat, window = new.reshape(-1, width), int(bounds.searchsorted(first, "right")) - 1
+            counted, window = _keep_counted(flat, local, bounds, window, first, n, p)
+            product = counted.T @ counted
             gram += product
-            window = np.searchsorted(tape.bounds, rows, side="right") - 1
-            if window[0] == window[-1]:
-                local[window[0]] += product[p:-1]
-            elif s:
-                _add_by_window(local, flat, np.repeat(window, n)[counted], p)
+            if window >= 0:
+                local[window] += product[p:-1]
         return gram, local, handed_on
+
+
+class _Layout(NamedTuple):
+    """What the sensitivities need to know about a tape."""
+
+    active: Mask
+    entry: NDArray[np.int32]  # (rows, n): which state of its window each output is, or -1
+    delay: Indices  # of each regressor that is fed back
+    source: Indices  # the output that it belongs to
+    gain: Array  # its change when that output changes by one unit of its scale
+    free: bool
+
+
+@compiled
+def _sum_of_squares(targets: Array, outputs: Array, scale: Array) -> float:
+    total = 0.0
+    for o in range(len(scale)):
+        own = 0.0
+        for t in range(len(targets)):
+            error = targets[t, o] - outputs[t, o]
+            own += 0.0 if np.isnan(error) else error * error
+        total += own / scale[o] ** 2
+    return total
 
 
 @compiled
 def _propagate(
     K: Array,
     slopes: Array,
+    errors: Array,
+    first: int,
+    p: int,
     active: Mask,
-    entry: Indices,
+    entry: NDArray[np.int32],
     delay: Indices,
     source: Indices,
-    memory: int,
-    p: int,
+    gain: Array,
+    free: bool,
 ) -> None:
-    """Turn the direct derivatives in K[memory:] into sensitivities."""
-    width = K.shape[2] - 1
-    for t in range(len(active)):
-        for o in range(K.shape[1]):
-            row = K[memory + t, o]
+    """Turn the direct derivatives in a block of K, after its remembered rows, into [J, errors]."""
+    flat, (n, width), count = K.reshape(-1), K.shape[1:], len(delay)
+    memory = 0
+    for lag in delay:
+        memory = max(memory, lag)
+    # Terms are added three at a time, which saves stores. Unsigned indices let loops vectorise.
+    weight, back = np.zeros(count + 2), np.empty(count + 2, dtype=np.uint64)
+    for i in range(len(slopes)):
+        t = first + i
+        for o in range(n):
+            here = np.uint64(((memory + i) * n + o) * width)
             for k in range(p if active[t] else 0, width):
-                row[np.uint64(k)] = 0.0
-            if not active[t]:
-                if entry[t, o] >= 0:
-                    row[p + entry[t, o]] = 1.0
-                continue
-            for j in range(0, len(delay), 2):  # two at a time halves the stores
-                i = min(j + 1, len(delay) - 1)
-                a, b = slopes[t, o, j], slopes[t, o, i] if i > j else 0.0
-                one, other = (
-                    K[memory + t - delay[j], source[j]],
-                    K[memory + t - delay[i], source[i]],
-                )
-                for k in range(width):
-                    row[k] += a * one[k] + b * other[k]
-            for k in range(p, width):  # a state that has died out would slow down as a denormal
-                if abs(row[k]) < 1e-60:
-                    row[k] = 0.0
+                flat[here + np.uint64(k)] = 0.0
+            if entry[t, o] >= 0:
+                K[memory + i, o, p + entry[t, o]] = 1.0
+            for j in range(count if active[t] else 0):
+                # The error of a missing sample is zero whatever θ is.
+                felt = free or not np.isnan(errors[t - delay[j], source[j]])
+                weight[j] = slopes[i, o, j] * gain[j] if felt else 0.0
+                back[j] = back[j + 1] = back[j + 2] = (
+                    (memory + i - delay[j]) * n + source[j]
+                ) * width
+            for j in range(0, count if active[t] else 0, 3):
+                a, b, c = weight[j], weight[j + 1], weight[j + 2]
+                one, two, three = back[j], back[j + 1], back[j + 2]
+                for k in range(np.uint64(width - 1)):
+                    flat[here + k] += a * flat[one + k] + b * flat[two + k] + c * flat[three + k]
+            for k in range(p, width - 1):  # a state that has died out would crawl as a denormal
+                if abs(flat[here + np.uint64(k)]) < 1e-60:
+                    flat[here + np.uint64(k)] = 0.0
+            K[memory + i, o, width - 1] = errors[t, o]
 
 
 @compiled
-def _add_by_window(local: Array, K: Array, window: Indices, p: int) -> None:
-    for t in range(len(K)):
-        for state in range(local.shape[1]):
-            total, weight = local[window[t], state], K[t, p + state]
+def _keep_counted(
+    K: Array, local: Array, bounds: Indices, window: int, first: int, n: int, p: int
+) -> tuple[Array, int]:
+    """Close up the rows of a block whose errors count, and say which window they lie in.
+
+    If that is more than one, their state rows are added to `local` here and the answer is -1.
+    """
+    kept = 0
+    alone = first + len(K) // n <= bounds[window + 1]
+    for i in range(len(K)):
+        while bounds[window + 1] <= first + i // n:
+            window += 1
+        if np.isnan(K[i, -1]):
+            continue
+        for state in range(0 if alone else local.shape[1]):
+            weight = K[i, p + state]
             for k in range(K.shape[1]):
-                total[k] += weight * K[t, k]
+                local[window, state, k] += weight * K[i, k]
+        for k in range(K.shape[1] if kept < i else 0):
+            K[kept, k] = K[i, k]
+        kept += 1
+    return K[:kept], window if alone else -1

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from decoupled_narx.base.arrays import Array, Mask
+from decoupled_narx.base.arrays import Array
 from decoupled_narx.functions.decoupled import StaticMap
 from decoupled_narx.model.recursion import Packed, pack
 from decoupled_narx.model.sensitivity import Differentiator, SquaredError
@@ -30,8 +30,12 @@ class _Fixed:
     def pack(self, theta: Array) -> Packed:
         return self._packed
 
-    def differentiator(self, theta: Array, columns: int, fed_back: Mask) -> Differentiator:
-        return lambda z, J: self.function.jacobian(z)[:, :, fed_back] / self.scale[:, None]
+    def differentiator(self, theta: Array, columns: int, tape: Tape) -> Differentiator:
+        def differentiate(signals: Array, first: int, J: Array) -> Array:
+            z = tape.lags.gather(signals, first + np.arange(len(J)))
+            return self.function.jacobian(z).compress(tape.fed_back, 2) / self.scale[:, None]
+
+        return differentiate
 
 
 def settle(f: StaticMap, tape: Tape, scale: Array, samples: int) -> Tape:

@@ -53,6 +53,16 @@ class Tape:
         """The sample that each row is, counting through all the records."""
         return _ranges(self.origins, self.origins + np.diff(self.bounds))
 
+    @property
+    def fed_back(self) -> Mask:
+        """The regressors that depend on what the recursion computed before."""
+        return self.lags.is_output if self.free else self.lags.is_noise
+
+    @cached_property
+    def offsets(self) -> Indices:
+        """Where each regressor lies in the flattened signals, relative to the start of its row."""
+        return self.lags.offsets(self.signals.shape[1])
+
     @cached_property
     def rows(self) -> Indices:
         """The computed rows that have a target."""

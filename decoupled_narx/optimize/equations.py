@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
-from scipy.linalg import cho_solve_banded, cholesky_banded, lapack
+from scipy.linalg import lapack
 
 from decoupled_narx.base.arrays import Array
 
@@ -18,18 +18,20 @@ class Linearization(Protocol):
         """The damped Gauss–Newton step, and the fall in the sum of squares that it promises."""
 
 
-def solve_gram(gram: Array, right: Array) -> Array:
-    """Solve a positive semi-definite system. Directions lost to rounding come out near zero."""
-    if len(gram) == 0:
-        return np.zeros(right.shape)
-    diagonal = np.maximum(gram.diagonal(), 0)
-    diagonal = diagonal + (_ROUNDING * diagonal.max() or 1.0)
-    for jitter in _ROUNDING * 100.0 ** np.arange(8):
+def solve_gram(gram: Array, right: Array, extra: Array | float = 0.0) -> Array:
+    """Solve a positive semi-definite system, with `extra` added to its diagonal.
+
+    Directions that are lost to rounding come out near zero.
+    """
+    diagonal = np.abs(gram.diagonal() + extra)
+    jitter = _ROUNDING * (diagonal + (_ROUNDING * diagonal.max(initial=0) or 1.0))
+    for _ in range(8 if len(gram) else 0):
         shifted = gram.copy()
-        shifted.flat[:: len(gram) + 1] += jitter * diagonal
-        factor, failed = lapack.dpotrf(shifted.T, lower=True, overwrite_a=True, clean=False)
+        shifted.ravel()[:: len(gram) + 1] = diagonal + jitter
+        _, solution, failed = lapack.dposv(shifted.T, right, lower=True, overwrite_a=True)
         if not failed:
-            return lapack.dpotrs(factor, right, lower=True)[0]
+            return solution
+        jitter *= 100
     return np.zeros(right.shape)
 
 
@@ -55,7 +57,7 @@ class NormalEquations:
     def step(self, damping: float) -> tuple[Array, float]:
         """The damped Gauss–Newton step, and the fall in the sum of squares that it promises."""
         extra = damping * (self.gram.diagonal() if self.metric is None else self.metric)
-        step = solve_gram(self.gram + np.diag(extra), self.gradient)
+        step = solve_gram(self.gram, self.gradient, extra)
         return step, float(step @ (self.gradient + extra * step))
 
 
@@ -81,11 +83,14 @@ class BorderedEquations:
     gradient: Array
 
     def _eliminate(self, damping: float) -> tuple[NormalEquations, Array]:
-        band = self.band.copy()
+        band = self.band.copy(order="F")
         band[0] += (damping + 100 * _ROUNDING) * band[0] + _ROUNDING
-        factor = cholesky_banded(band, lower=True, check_finite=False)
-        right = np.column_stack([self.border, self.gradient])
-        solved = cho_solve_banded((factor, True), right, check_finite=False)
+        right = np.concatenate([self.border.T, self.gradient[None]]).T
+        _, solved, failed = lapack.dpbsv(
+            band, right, lower=True, overwrite_ab=True, overwrite_b=True
+        )
+        if failed and damping < 1:
+            return self._eliminate(max(100 * damping, 1e-10))
         known = self.border.T @ solved
         gram, gradient = self.shared.gram - known[:, :-1], self.shared.gradient - known[:, -1]
         return NormalEquations(gram, gradient, self.shared.metric), solved
