@@ -43,7 +43,8 @@ def main(options: Options) -> None:
     print_table(["Exact case", "Branches", "Error"], _exact_rows())
     header = ["Tool", "Recovered of 100", "Of the 20 with one output and r > m", "Median CPU s"]
     print_table(header, _planted_rows())
-    print_table(["Step at m = 11, r = 10, N = 4,000", "CPU ms", "Times slower"], _step_rows())
+    header = ["Degree of the branches", "Step, CPU ms", "Forming the Jacobian, CPU ms", "Ratio"]
+    print_table(header, map(_step_row, (3, 8)))
     print_table(["m = 30, r = 20, N = 20,000", "Error", "CPU s", "Peak MB"], _large_rows())
 
 
@@ -119,14 +120,14 @@ def _parafac(f: dn.Polynomial, r: int, **options: float) -> dn.DecoupledFunction
     return dn.DecoupledFunction(V, W, list(coefficients.reshape(r, -1)))
 
 
-def _step_rows() -> Iterator[list[object]]:
-    """One whole Gauss–Newton step on the Hessians of a cubic, from the same V and branches."""
+def _step_row(degree: int) -> list[object]:
+    """One whole step on the Hessians of a cubic at m = 11, r = 10 and N = 4,000, done both ways."""
     rng = np.random.default_rng(0)
     m, r, z = 11, 10, rng.normal(size=(4000, 11))
     exponents = all_exponents(m, 3)
     f = dn.Polynomial(exponents, rng.normal(size=len(exponents)))
     sample = Sample.of(z, partial(derivative, f, z), 0, [2])
-    problem = ConstrainedProblem(sample.points, sample.targets, Basis("polynomial", 3))
+    problem = ConstrainedProblem(sample.points, sample.targets, Basis("polynomial", degree))
     fit = problem.evaluate(problem.start(np.ones((r, 1)), rng.normal(size=(r, m))).ravel())
     metric = fit.linearize(0.0).metric
 
@@ -139,8 +140,7 @@ def _step_rows() -> Iterator[list[object]]:
 
     np.testing.assert_allclose(structured(), explicit(), atol=1e-8)
     fast, slow = _best_seconds(structured, 30), _best_seconds(explicit, 5)
-    yield ["Without the Jacobian", 1e3 * fast, 1]
-    yield ["Forming the Jacobian", 1e3 * slow, slow / fast]
+    return [degree, 1e3 * fast, 1e3 * slow, slow / fast]
 
 
 def _hessian_jacobian(problem: ConstrainedProblem, x: Array) -> tuple[Array, Array]:

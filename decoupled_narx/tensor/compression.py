@@ -10,7 +10,7 @@ from decoupled_narx.base.arrays import Array
 _ROUNDING = 1e-14
 _NOISE = 1e-7  # a remainder this small that has stopped shrinking is rounding error too
 _FIRST_BLOCK = 16
-_BLOCK_ENTRIES = 1 << 20
+_BLOCK_ENTRIES = 1 << 17
 
 
 @dataclass(frozen=True, eq=False)

@@ -144,11 +144,10 @@ def _tidied(f: DecoupledFunction, points: Array, reach: Array) -> DecoupledFunct
             reaches = limit / np.abs(column).max() ** np.arange(g.degree + 1)
             g = replace(g, pieces=_snapped(g.pieces, reaches))
         branches.append(g)
-    used = slopes > 0
-    V = np.where(used, _snapped(f.V, sway / slopes / size[:, None]), f.V)
-    W = np.where(
-        used, _snapped(f.W, reach[:, None] / np.abs(f.branch_values(points)).max(axis=0)), f.W
-    )
+    values = f.branch_values(points)
+    felt = values.std(axis=0) > 100 * sway  # the direction of a fainter branch is left as it is
+    V = np.where(felt, _snapped(f.V, sway / slopes / size[:, None]), f.V)
+    W = np.where(felt, _snapped(f.W, reach[:, None] / np.abs(values).max(axis=0)), f.W)
     A, c = _snapped(f.A, reach[:, None] / size), _snapped(f.c, reach)
     return DecoupledFunction(V, W, branches, A, c)
 

@@ -9,8 +9,8 @@ from decoupled_narx.base.arrays import Array
 from decoupled_narx.functions.decoupled import DecoupledFunction
 from decoupled_narx.functions.points import Whitening
 from decoupled_narx.tensor.compression import Compressed, row_blocks
-from decoupled_narx.tensor.constrained import Target
 from decoupled_narx.tensor.derivatives import derivative
+from decoupled_narx.tensor.target import Target
 
 _WEIGHTS = (1.0, 0.1, 0.01)  # of the squared relative errors of values, Jacobians and Hessians
 _ROUNDING = 1e-14
