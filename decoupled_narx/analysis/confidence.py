@@ -136,7 +136,7 @@ def uncertainty(model: Model, records: Records) -> Uncertainty:
     matched = model.matched(records)
     known, tape = information(model, matched), model.trace(matched)
     points = tape.regressors(tape.sample(_POINTS))
-    return Uncertainty(model, points, known, covariance_root(known, tape))
+    return Uncertainty(model, points, known, covariance_root(known, model, matched))
 
 
 def branch_shapes(f: DecoupledFunction, points: Array, standard: Array) -> Array:

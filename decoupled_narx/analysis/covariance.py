@@ -2,50 +2,58 @@
 
 With J the Jacobian of the errors and R their covariance, it is ``(JᵀJ)⁻¹ JᵀRJ (JᵀJ)⁻¹``. R comes
 from an autoregressive model of each output's residual, so JᵀRJ is the Gram matrix of a filtered J.
+JᵀJ is exact and covers all the data. How JᵀRJ compares with it is measured on an excerpt.
 """
-
-from collections.abc import Iterator
 
 import numpy as np
 from scipy.linalg import solve_toeplitz
 
 from decoupled_narx.analysis.complexity import Information
 from decoupled_narx.analysis.correlations import autocovariance
-from decoupled_narx.base.arrays import Array, Indices
-from decoupled_narx.model.sensitivity import _propagate
-from decoupled_narx.model.tape import Tape
+from decoupled_narx.base.arrays import Array
+from decoupled_narx.data.record import Record
+from decoupled_narx.model.narx import Model
+from decoupled_narx.model.problem import Objective
+from decoupled_narx.model.sensitivity import SquaredError
 
-_BLOCK_ENTRIES = 1 << 18
+_EXCERPT_ROWS, _PIECE_ROWS = 16_384, 2048
 _MAX_ORDER = 16
+_STEP = 1e-7
 _FLOOR = 1e-13  # of JᵀJ's largest eigenvalue: what the data leave open is very uncertain
 
 
-def covariance_root(known: Information, tape: Tape) -> Array:
-    """A matrix L (p, p) with ``L Lᵀ`` the covariance of θ; `tape` is the model's trace."""
+def covariance_root(known: Information, model: Model, records: list[Record]) -> Array:
+    """A matrix L (p, p) with ``L Lᵀ`` the covariance of θ, for `model` fitted to `records`."""
     from scipy.signal import lfilter
 
-    errors, p = np.nan_to_num(known.errors), len(known.theta)
-    counted = ~np.isnan(known.errors)
-    count, variance = np.count_nonzero(counted), np.nanmean(known.errors**2)
+    counts, p = np.count_nonzero(~np.isnan(known.errors), axis=0), len(known.theta)
+    count, variance = counts.sum(), np.nanmean(known.errors**2)
     if count <= p:
         raise ValueError(f"{count} errors are too few for the uncertainty of {p} parameters")
-    filters, noise = _noise_model(errors, counted.sum(axis=0))
-    states = [np.zeros((len(a) - 1, p)) for a in filters]
     floor = _FLOOR * np.linalg.norm(known.gram, 2) * np.eye(p)
-    plain, coloured, mixing = floor.copy(), variance * floor, _power(noise, 0.5)
-    for rows, J in _jacobians(known, tape):
-        J = np.where(counted[rows, :, None], J, 0)
-        plain += _gram(J)
-        for o, a in enumerate(filters):
-            if len(a) > 1:
-                J[:, o], states[o] = lfilter([1.0], a, J[:, o], axis=0, zi=states[o])
-        coloured += _gram(mixing @ J)
-    # The colour is measured with the first states held; their own uncertainty is in `known.gram`.
     white = _power(known.gram + floor, -0.5)
-    unit = white @ _power(white @ plain @ white, -0.5)
-    colour = unit.T @ coloured @ unit
+    J = _jacobian(known, model, records)
+    unit = white @ _power(white @ (_gram(J) + floor) @ white, -0.5)
+    filters, noise = _noise_model(np.nan_to_num(known.errors), counts)
+    for o, a in enumerate(filters):
+        J[:, :, o] = lfilter([1.0], a, J[:, :, o])
+    colour = unit.T @ (_gram(J @ _power(noise, 0.5)) + variance * floor) @ unit
     fitted = min(np.trace(colour) / (variance or 1), count - 1)  # the errors that the fit absorbed
     return white @ _power(colour, 0.5) * np.sqrt(count / (count - fitted))
+
+
+def _jacobian(known: Information, model: Model, records: list[Record]) -> Array:
+    """J as (p, rows, n), by differences, on pieces from all over `records` if they are long."""
+    if (stride := sum(map(len, records)) // _EXCERPT_ROWS) > 1:
+        length = max(_PIECE_ROWS, 4 * model.lags.longest)
+        starts = [(record, t) for record in records for t in range(0, len(record), length)]
+        records = [record[t : t + length] for record, t in starts[::stride]]
+    error = SquaredError(Objective(model.loss).tape(records, model.lags), known.parameters)
+    theta, steps = known.theta, _STEP * np.eye(len(known.theta))
+    here = error.errors(error.run(theta))
+    return np.array(
+        [np.nan_to_num(here - error.errors(error.run(theta + h))) / _STEP for h in steps]
+    )
 
 
 def _noise_model(errors: Array, counts: Array) -> tuple[list[Array], Array]:
@@ -74,27 +82,9 @@ def _noise_model(errors: Array, counts: Array) -> tuple[list[Array], Array]:
     return filters, driving @ driving.T
 
 
-def _jacobians(known: Information, tape: Tape) -> Iterator[tuple[Indices, Array]]:
-    """Blocks of rows, each with its part (rows, n, p) of J."""
-    lags, scale, p = tape.lags, known.parameters.scale, len(known.theta)
-    n, fed_back = lags.n_outputs, lags.is_output if tape.free else lags.is_noise
-    delay, source = lags.delay[fed_back], lags.channel[fed_back]
-    source = source if tape.free else source - n - lags.n_inputs
-    gain = scale[source] if tape.free else -scale[source]
-    differentiate = known.parameters.differentiator(known.theta, p, fed_back)
-    memory, block = lags.longest, max(_BLOCK_ENTRIES // (n * p), 2 * p)
-    K, no_state = np.zeros((memory + block, n, p + 1)), np.full((block, n), -1)
-    for rows in np.split(np.arange(len(tape.active)), range(block, len(tape.active), block)):
-        new = K[memory : memory + len(rows)]
-        slopes = differentiate(tape.regressors(rows), new) * gain
-        _propagate(K, slopes, tape.active[rows], no_state, delay, source, memory, p)
-        yield rows, new[:, :, :p]
-        K[:memory] = K[len(rows) : len(rows) + memory]
-
-
 def _gram(J: Array) -> Array:
-    flat = J.reshape(-1, J.shape[2])
-    return flat.T @ flat
+    flat = J.reshape(len(J), -1)
+    return flat @ flat.T
 
 
 def _power(matrix: Array, exponent: float) -> Array:

@@ -60,6 +60,11 @@ class Comparison:
         """The sample time, if the model or a record knows it."""
         return self.model.dt or self.records[0].dt
 
+    @property
+    def time(self) -> Array:
+        """The time of each sample, or its number if the sample time is unknown."""
+        return np.arange(len(self.measured), dtype=np.float64) * (self.dt or 1)
+
 
 def channel(choice: str | int, names: Names, role: str) -> int:
     """The position of a channel that is given by name or by position."""

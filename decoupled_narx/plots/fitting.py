@@ -1,30 +1,26 @@
 """How a fit went: its convergence, the sizes that it tried, and how well the data fix it."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
 from decoupled_narx.base.arrays import real_array
+from decoupled_narx.estimation.fit import Fit
 from decoupled_narx.plots import style
 from decoupled_narx.tensor.result import Decoupling
-
-if TYPE_CHECKING:
-    from decoupled_narx import Fit
 
 _WIDTH = 5.5
 
 
-def convergence(result: "Fit | Decoupling", *, ax: Axes | None = None) -> Axes:
+def convergence(result: Fit | Decoupling, *, ax: Axes | None = None) -> Axes:
     """Plot the relative error at each step of a `result` of `identify` or `decouple`, on `ax`."""
     ax = _logarithmic(ax)
     ax.plot(result.history, ".-", color=style.MODELLED, markersize=4)
     return style.label(ax, "step", "relative RMS error", "Convergence")
 
 
-def error_against_size(result: "Fit | Decoupling", *, ax: Axes | None = None) -> Axes:
+def error_against_size(result: Fit | Decoupling, *, ax: Axes | None = None) -> Axes:
     """Plot the error of each size that a `result` of `identify` or `decouple` tried, on `ax`.
 
     The chosen one is ringed, and the line follows the least error up to each size.
@@ -47,9 +43,10 @@ def error_against_size(result: "Fit | Decoupling", *, ax: Axes | None = None) ->
     return style.label(ax, x, y, "Error against size")
 
 
-def singular_values(result: "Fit | ArrayLike", *, ax: Axes | None = None) -> Axes:
+def singular_values(result: Fit | ArrayLike, *, ax: Axes | None = None) -> Axes:
     """Plot the Jacobian's singular values on `ax`; `result` is a fit, or the values themselves."""
-    values = real_array(getattr(result, "singular_values", result), "the singular values")
+    given = result.singular_values if isinstance(result, Fit) else result
+    values = real_array(given, "the singular values")
     ax = _logarithmic(ax)
     ax.plot(np.arange(len(values)) + 1, values, ".", color=style.MODELLED, markersize=4)
     return style.label(ax, "number", "singular value", "Singular values")

@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from importlib import metadata, resources
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import jinja2
 import matplotlib.style
@@ -22,15 +21,13 @@ from decoupled_narx.analysis.ranges import extrapolation
 from decoupled_narx.analysis.scores import fit_percent, rmse
 from decoupled_narx.base.writing import PathLike, write_atomically
 from decoupled_narx.data.record import Records
+from decoupled_narx.estimation.fit import Fit
 from decoupled_narx.model.narx import Loss, Model
 from decoupled_narx.model.notebook import to_html
 from decoupled_narx.model.recursion import DivergenceError
 from decoupled_narx.model.text import headline
 from decoupled_narx.plots import checks, fitting, runs, structure, style
 from decoupled_narx.plots.comparison import Comparison
-
-if TYPE_CHECKING:
-    from decoupled_narx import Fit
 
 _MOST_OUTPUTS, _MOST_BRANCHES, _MOST_TESTS, _MOST_POLES = 8, 24, 12, 8
 _SLIGHT_EXCESS = 0.1  # new data of the same kind often go a little past the training range
@@ -64,7 +61,7 @@ def report(
     path: PathLike,
     *,
     title: str | None = None,
-    fit: "Fit | None" = None,
+    fit: Fit | None = None,
 ) -> Path:
     """Write one self-contained HTML page on a model and how it does on some data.
 
@@ -121,7 +118,7 @@ def _accuracy(section: _Section, free: Comparison) -> None:
     ahead = Comparison.of(model, free.records, 1)
     section.text = (
         "A free run sees only the inputs and its first outputs. One-step prediction sees every "
-        "earlier output, which is far easier. A fit of 100% is perfect; the mean scores 0%."
+        "earlier output, noise included. A fit of 100% is perfect; the mean scores 0%."
     )
     section.table = [["Output", "Free-run RMSE", "Free-run fit", "One-step RMSE", "One-step fit"]]
     section.table += [[y, *_scores(free, o), *_scores(ahead, o)] for o, y in enumerate(names)]
@@ -133,9 +130,12 @@ def _accuracy(section: _Section, free: Comparison) -> None:
         section.finding = f"The free-run fit is {', '.join(each)}."
     detailed = ahead if free.diverged else free
     for o, name in enumerate(names[:_MOST_OUTPUTS]):
-        for run in [free, ahead] if free.diverged else [free]:
-            with section.panels(f"{name}: measured, {run.kind} output and error", 1, 1, 3) as axes:
-                runs.draw_run(run, o, axes[0])
+        if free.diverged:
+            with section.panels(f"{name}: the free run until it diverges", 1, 1, 3) as axes:
+                runs.draw_run(free, o, axes[0])
+        with section.panels(f"{name}: the {detailed.kind} output and error", 2, 1, 2.3) as axes:
+            runs.draw_run(detailed, o, axes[0]).set_xlabel("")
+            runs.draw_error(detailed, o, axes[1])
         i = o if o < len(model.input_names) else 0
         loop = runs.makes_loops(detailed, i)
         caption = f"{name}: the spectrum of the {detailed.kind} error"
@@ -227,7 +227,7 @@ def _branches(section: _Section, free: Comparison) -> None:
         structure.filters(model, axes=axes)
 
 
-def _progress(section: _Section, fit: "Fit") -> None:
+def _progress(section: _Section, fit: Fit) -> None:
     plots = [fitting.convergence, fitting.singular_values]
     if fit.candidates:
         plots.append(fitting.error_against_size)

@@ -14,7 +14,7 @@ from decoupled_narx.plots.comparison import Comparison, channel
 _LONGEST_SEGMENT = 2048
 _LOOP_CYCLES = 4
 _LOOP_SAMPLES = 5000
-_SMOOTH_CYCLE = 12  # samples
+_SMOOTH_CYCLE = 30  # samples
 
 
 def simulation(
@@ -92,8 +92,7 @@ def hysteresis(
 
 def draw_run(run: Comparison, o: int, ax: Axes) -> Axes:
     """Draw output `o` of `run` against time."""
-    y, modelled, step = run.measured[:, o], run.modelled[:, o], run.dt or 1
-    time = np.linspace(0, step * len(y), len(y), endpoint=False)
+    y, modelled, time = run.measured[:, o], run.modelled[:, o], run.time
     for values, name, color, width in (
         (y, "measured", style.MEASURED, 1.8),
         (modelled, "model", style.MODELLED, 0.7),
@@ -101,9 +100,9 @@ def draw_run(run: Comparison, o: int, ax: Axes) -> Axes:
     ):
         ax.plot(*style.thinned(time, values), color=color, linewidth=width, label=name)
     for end in np.cumsum([len(record) for record in run.records[:-1]]):
-        ax.axvline(step * end, color="black", linewidth=0.5, linestyle=":")
+        ax.axvline(float(time[end]), color="black", linewidth=0.5, linestyle=":")
     for sample in run.diverged:
-        ax.axvline(step * sample, color=style.ERROR, linestyle="--")
+        ax.axvline(time[sample], color=style.ERROR, linestyle="--")
     if run.diverged:
         title = f"output diverged at sample {run.diverged[0]:,}"
         _keep_in_view(ax, y)
@@ -111,10 +110,18 @@ def draw_run(run: Comparison, o: int, ax: Axes) -> Axes:
         title = "error unknown"
     else:
         title = f"RMSE {rmse(y, modelled):.3g}, fit {fit_percent(y, modelled):.2f}%"
-    ax.margins(x=0)
-    style.legend(ax)
-    x = "time (s)" if run.dt else "sample"
-    return style.label(ax, x, run.model.output_names[o], f"{run.kind.capitalize()} {title}")
+    ax.margins(x=0, y=0.12)
+    style.legend(ax, ncols=3)
+    name = run.model.output_names[o]
+    return style.label(ax, style.time_label(run.dt), name, f"{run.kind.capitalize()} {title}")
+
+
+def draw_error(run: Comparison, o: int, ax: Axes) -> Axes:
+    """Draw the error in output `o` of `run` against time, on a scale of its own."""
+    error = run.measured[:, o] - run.modelled[:, o]
+    ax.plot(*style.thinned(run.time, error), color=style.ERROR, linewidth=0.7)
+    ax.set_xlim(0, run.time[-1] or 1)
+    return style.label(ax, style.time_label(run.dt), "error")
 
 
 def draw_spectrum(run: Comparison, o: int, ax: Axes) -> Axes:
@@ -140,7 +147,7 @@ def draw_loop(run: Comparison, i: int, o: int, ax: Axes, samples: int | None = N
     ax.plot(u, run.modelled[rows, o], color=style.MODELLED, linewidth=1, label="model")
     if run.diverged:
         _keep_in_view(ax, y)
-    style.legend(ax)
+    style.legend(ax, "upper left")
     return style.label(ax, run.model.input_names[i], run.model.output_names[o], "Loop")
 
 

@@ -124,7 +124,7 @@ def _draw_branch(
     ax.plot(inside, g(inside), color=style.MODELLED)
     for outside in (grid[grid < low], grid[grid > high]):
         ax.plot(outside, g(outside), "--", color=style.ERROR)
-    ax.locator_params(nbins=4)
+    ax.locator_params(nbins=5, steps=[1, 2, 5, 10])
     style.label(ax, f"x{i + 1}", "")
     ax.set_title(f"g{i + 1}{note}", loc="right", fontsize="medium")
     return ax

@@ -67,12 +67,16 @@ def label(ax: Axes, x: str, y: str, title: str = "") -> Axes:
     return ax
 
 
-def legend(ax: Axes, **options: Any) -> None:
-    """A legend whose entries stay text; by default one row above the axes, on the right."""
-    above = {"loc": "lower right", "bbox_to_anchor": (1, 1), "ncols": 5, "borderaxespad": 0}
-    found = ax.legend(frameon=False, fontsize="small", handlelength=1.4, **(options or above))
+def legend(ax: Axes, loc: Any = "upper right", **options: Any) -> None:
+    """A legend whose entries stay text."""
+    found = ax.legend(loc=loc, fontsize="small", handlelength=1.4, edgecolor="none", **options)
     for text in found.get_texts():
         text.set(text=printable(text.get_text()), parse_math=False, usetex=False)
+
+
+def time_label(dt: float | None) -> str:
+    """The name and unit of a time axis."""
+    return "time (s)" if dt else "sample"
 
 
 def frequency_label(dt: float | None) -> str:

@@ -83,6 +83,14 @@ def test_standard_errors_are_those_of_linear_regression(pole):
         found.bands()
 
 
+def test_a_long_record_is_judged_by_all_its_samples():
+    rng, n = np.random.default_rng(0), 100_000
+    u, e = lfilter([0.6], [1, -0.8], rng.normal(size=(2, n)))
+    model = dn.Model(dn.Lags.of(0, 0), dn.Polynomial([[1]], [2.0]))
+    (found,) = uncertainty(model, dn.Record(u, 2 * u + e)).standard_errors["coefficients"]
+    assert found == pytest.approx(np.sqrt((1 + 0.64) / (1 - 0.64) / n), rel=0.03)
+
+
 def test_bands_ignore_the_scale_sign_and_line_of_a_branch():
     truth = planted_model(branches=1, loss="simulation")
     record = planted_record(truth, noise=0.01)

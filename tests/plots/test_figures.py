@@ -80,18 +80,23 @@ def test_filters_are_the_columns_of_V():
 
 
 def test_plots_of_a_fit():
+    fit = dn.identify(RECORD, output_lags=2, input_lags=2, branches=0, n_jobs=1)
     rows = [(30, 0.2, False), (10, 0.5, False), (20, 0.1, True), (40, np.inf, False)]
-    fit = SimpleNamespace(
-        history=(1.0, 0.1, 0.0),
-        singular_values=np.array([3.0, 1.0]),
-        candidates=[SimpleNamespace(n_parameters=p, error=e, chosen=c) for p, e, c in rows],
-    )
+    tried = [SimpleNamespace(n_parameters=p, error=e, chosen=c) for p, e, c in rows]
     one, two, three = Figure().subplots(3)
     assert tuple(plots.convergence(fit, ax=one).lines[0].get_ydata()) == fit.history
-    assert plots.singular_values(fit, ax=two).lines[0].get_xydata().tolist() == [[1, 3], [2, 1]]
-    front, _, chosen = plots.error_against_size(fit, ax=three).lines
+    drawn = plots.singular_values(fit, ax=two).lines[0].get_ydata()
+    np.testing.assert_array_equal(drawn, fit.singular_values)
+    front, _, chosen = plots.error_against_size(replace(fit, candidates=tried), ax=three).lines
     assert list(front.get_ydata()) == [0.5, 0.1, 0.1, 0.1]
     assert chosen.get_xydata().tolist() == [[20, 0.1]]
+
+
+def test_error_against_the_rank_of_a_decoupling(ax):
+    f = dn.DecoupledFunction([[1, 1], [1, -2]], [[1, 1]], [[0, 0, 0, 1], [0, 0, 0, 0, 1]])
+    result = dn.decouple(f.expand())
+    _, points, chosen = plots.error_against_size(result, ax=ax).lines
+    assert dict(points.get_xydata()) == result.curve and list(chosen.get_xdata()) == [2]
 
 
 def test_names_stay_text_in_every_figure():
