@@ -1,0 +1,111 @@
+"""``fit``: `identify` on files."""
+
+import inspect
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+import decoupled_narx as dn
+from decoupled_narx.cli import values
+from decoupled_narx.cli.paths import EXISTING, NEW, check_output
+from decoupled_narx.cli.printing import fit_values, json_option, note, print_json
+from decoupled_narx.cli.reading import Decorator, read, reader_options
+
+_INITS = ("hessian", "hessian-polynomial", "jacobian", "jacobian-polynomial", "joint")
+
+
+def _lags_option(role: str, first: int, text: str) -> Decorator:
+    def parse(given: str) -> Any:
+        return values.lags(given, first)
+
+    return click.option(f"--{role}-lags", type=parse, metavar="LAGS", help=text)
+
+
+@click.command(short_help="Identify a model from recordings.")
+@click.argument("files", metavar="FILE...", type=EXISTING, nargs=-1, required=True)
+@click.option("--out", "-o", type=NEW, help="Model file to write.")
+@reader_options
+@_lags_option("output", 1, "Past outputs; 6 is y(t-1)...y(t-6).")
+@_lags_option("input", 0, "Inputs; 4 is u(t)...u(t-4).")
+@_lags_option("noise", 1, "Past one-step errors; none by default.")
+@click.option("--branches", type=int, help="Number of branches; 0 gives a linear model.")
+@click.option("--basis", type=click.Choice(["polynomial", "spline", "tanh"]), help="Their family.")
+@click.option("--degree", type=int, help="Degree of polynomial branches.")
+@click.option("--knots", type=int, help="Inner knots of spline branches.")
+@click.option(
+    "--loss",
+    type=click.Choice(["prediction", "simulation"]),
+    help="Minimise the prediction error or the free-run error.",
+)
+@click.option("--horizon", type=int, help="Samples ahead for the prediction loss; 1 by default.")
+@click.option(
+    "--init",
+    metavar="METHOD",
+    help=f"How the first branches are found: {', '.join(_INITS)}, greedy or random.",
+)
+@click.option(
+    "--shooting",
+    type=values.shooting,
+    metavar="SAMPLES|on|off",
+    help="Multiple shooting; by default only if one long run fails.",
+)
+@click.option("--shrinkage", type=float, help="Scales the pull towards a linear model; 0 for none.")
+@click.option("--prune", is_flag=True, help="Remove branches and lags that BIC does not warrant.")
+@click.option(
+    "--validation",
+    type=EXISTING,
+    multiple=True,
+    help="Whole file to choose on, in place of held-out blocks. May be repeated.",
+)
+@click.option("--effort", type=float, help="Scales the work of the search; 1 by default.")
+@click.option("--time-limit", type=float, metavar="SECONDS", help="Stop after about this long.")
+@click.option("--n-jobs", type=int, help="Fits that run at once; one per core by default.")
+@click.option("--progress/--no-progress", default=None, help="Show a bar; by default in terminals.")
+@click.option("--seed", type=int, help="Decides everything random; 0 by default.")
+@json_option
+def fit(
+    files: Sequence[Path],
+    out: Path | None,
+    validation: Sequence[Path],
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Identify a model from recordings, each FILE being one record.
+
+    A FILE is a text table, a workbook, or a MATLAB, HDF5 or NumPy file. Whatever is not given is
+    chosen by free-run error on held-out data. Ctrl-C ends the search and keeps the best model so
+    far. Leave out --input for a time series.
+
+    \b
+    LAGS:  6        every lag up to 6
+           1,2,5    these lags; 3-8 is a range, and 5-5 one lag
+           2/3-8    for each channel in turn; "none" leaves one out
+
+    \b
+    Examples:
+      decoupled-narx fit run.csv --input force --output position --out model.json
+      decoupled-narx fit a.dat b.dat --input 1,2 --output 3 --time 0 --branches 4 --out model.json
+    """
+    if out:
+        check_output(out, [*files, *validation, *options["inputs_from"]])
+    keywords = inspect.signature(dn.identify).parameters
+    settings = {key: options.pop(key) for key in keywords if key in options}
+    records = read(files, **options)
+    if validation:
+        options.update(rows=None, inputs_from=())
+        settings["validation"] = read(validation, **options)
+    for file, record in zip(files, records, strict=True):
+        note(f"Read {file}: {record}")
+    if not out:
+        note("The model will not be saved without --out.")
+
+    found = dn.identify(records, **{key: x for key, x in settings.items() if x is not None})
+    if out:
+        found.model.save(out)
+        note(f"Wrote {out}.")
+    if as_json:
+        print_json(fit_values(found) | {"files": [str(out)] if out else []})
+    else:
+        click.echo(found)

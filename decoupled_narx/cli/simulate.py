@@ -1,0 +1,153 @@
+"""``simulate``: run a saved model on a file."""
+
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import decoupled_narx as dn
+from decoupled_narx.cli.paths import EXISTING, NEW, check_output, model_argument
+from decoupled_narx.cli.printing import json_option, note, print_json, score_values
+from decoupled_narx.cli.reading import read_for, read_inputs_for, reader_options
+
+if TYPE_CHECKING:
+    from decoupled_narx.analysis.scores import Scores
+    from decoupled_narx.base.arrays import Array
+
+Signals = dict[str, "Array"]
+
+
+@click.command(short_help="Run a model on a file, and score it.")
+@model_argument
+@click.argument("file", type=EXISTING, required=False)
+@click.option("--out", "-o", type=NEW, help="CSV file to write the model's outputs to.")
+@click.option(
+    "--y-init",
+    type=click.IntRange(0),
+    default=0,
+    metavar="SAMPLES",
+    help="Start from this many measured outputs, which are not scored.",
+)
+@click.option(
+    "--horizon",
+    type=click.IntRange(1),
+    metavar="SAMPLES",
+    help="Predict this far ahead of the measured outputs, instead of running freely.",
+)
+@click.option(
+    "--skip",
+    type=click.IntRange(0),
+    default=0,
+    metavar="SAMPLES",
+    help="Leave this many samples at the start out of the scores.",
+)
+@click.option(
+    "--n-samples",
+    type=click.IntRange(1),
+    metavar="SAMPLES",
+    help="Length of the run of a model without inputs.",
+)
+@reader_options
+@json_option
+def simulate(
+    model_file: Path,
+    file: Path | None,
+    out: Path | None,
+    y_init: int,
+    horizon: int | None,
+    skip: int,
+    n_samples: int | None,
+    as_json: bool,
+    **reader: Any,
+) -> None:
+    """Run MODEL on the inputs in FILE: freely and from rest, unless you say otherwise.
+
+    If FILE has the measured outputs, the scores are printed. If not, the model's outputs are, as
+    CSV. The columns are those with the model's signal names; --input and --output choose others,
+    in the model's order.
+
+    \b
+    Examples:
+      decoupled-narx simulate model.json test.csv --y-init 50
+      decoupled-narx simulate model.json plan.csv --out expected.csv
+    """
+    if horizon and (y_init or n_samples):
+        raise click.UsageError("--y-init and --n-samples belong to a free run, not to --horizon")
+    if (y_init or horizon) and not file:
+        raise click.UsageError("--y-init and --horizon need a FILE with measured outputs")
+    if out:
+        check_output(out, [model_file, file, *reader["inputs_from"]])
+    model = dn.load(model_file)
+    record, u, dt = None, None, model.dt
+    if file:
+        record, u, dt = _read(model, file, bool(y_init or horizon), reader)
+
+    if record and horizon:
+        run = model.predict(record, horizon)
+    elif record:
+        if y_init > len(record):
+            raise ValueError(f"y_init={y_init} is more than the {len(record)} samples of {file}")
+        start = record.y[:y_init] if y_init else None
+        run = model.simulate(u, start, n_samples=n_samples or len(record))
+    else:
+        run = model.simulate(u, n_samples=n_samples)
+    outputs = dict(zip(model.output_names, run.reshape(len(run), -1).T, strict=True))
+    scored = slice(max(skip, y_init), min(len(run), len(record or ())))
+    forecast = len(run) > scored.stop == y_init
+    scores = _scores(record, outputs, scored, horizon) if record and not forecast else None
+
+    if out:
+        _write(out, outputs, dt)
+        note(f"Wrote {out}.")
+    if as_json:
+        listed = {"outputs": {name: y.tolist() for name, y in outputs.items()}} if not out else {}
+        about = {"n_samples": len(run), "dt": dt, "y_init": y_init, "skip": skip}
+        files = [str(out)] if out else []
+        print_json(about | {"scores": scores and score_values(scores), "files": files} | listed)
+    elif scores:
+        if not horizon:
+            origin = f"{y_init} measured samples" if y_init else "rest (see --y-init)"
+            click.echo(f"Free run of {len(run)} samples, from {origin}")
+        click.echo(scores)
+    elif not out:
+        with tempfile.TemporaryDirectory() as folder:
+            _write(table := Path(folder, "outputs.csv"), outputs, dt)
+            click.echo(table.read_text("utf-8-sig"), nl=False)
+
+
+def _read(
+    model: "dn.Model", file: Path, needs_outputs: bool, reader: dict[str, Any]
+) -> tuple["dn.Record | None", "Array | None", float | None]:
+    """The record if `file` has the outputs, the inputs, and the sample time."""
+    try:
+        (record,) = read_for(model, [file], **reader)
+    except ValueError as error:
+        if needs_outputs or reader["outputs"] or reader["inputs_from"] or not model.input_names:
+            raise
+        u, dt = read_inputs_for(model, file, **reader)
+        note(f"No scores: {error}")
+        return None, u, dt or model.dt
+    return record, record.u, record.dt or model.dt
+
+
+def _scores(record: "dn.Record", outputs: Signals, rows: slice, horizon: int | None) -> "Scores":
+    from decoupled_narx.analysis.scores import Scores
+
+    pairs = {
+        name: (measured[rows], outputs[name][rows])
+        for name, measured in zip(record.output_names, record.outputs.T, strict=True)
+    }
+    errors, fits = (
+        {name: float(measure(*pair)) for name, pair in pairs.items()}
+        for measure in (dn.rmse, dn.fit_percent)
+    )
+    return Scores(horizon, errors, fits)
+
+
+def _write(path: Path, outputs: Signals, dt: float | None) -> None:
+    """Write `outputs` as CSV, after the time since the first sample if that is known."""
+    import numpy as np
+
+    samples = np.arange(len(next(iter(outputs.values()))))
+    dn.write_csv(path, ({"time": dt * samples} if dt else {}) | outputs)
