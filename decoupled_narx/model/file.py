@@ -5,7 +5,7 @@ import json
 import math
 from dataclasses import fields
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -16,6 +16,7 @@ from decoupled_narx.base.limits import (
     MAX_DEGREE,
     MAX_KNOTS,
     MAX_MODEL_FILE_BYTES,
+    MAX_PARAMETERS,
     check_limit,
 )
 from decoupled_narx.base.writing import PathLike, write_atomically
@@ -28,8 +29,11 @@ from decoupled_narx.model.narx import Loss, Model
 
 FORMAT, VERSION = "decoupled-narx", 1
 
-Vector = list[float]
-Matrix = list[Vector]
+Entry = TypeVar("Entry")
+Many = Annotated[list[Entry], Field(fail_fast=True)]  # one error, not one for each entry
+Vector = Many[float]
+Matrix = Many[Vector]
+Channels = Annotated[Many[Many[int]], Field(max_length=MAX_PARAMETERS)]
 
 
 class _Section(BaseModel):
@@ -39,7 +43,7 @@ class _Section(BaseModel):
 class _Branch(_Section):
     family: Family
     pieces: Annotated[
-        list[Annotated[Vector, Field(max_length=MAX_DEGREE + 1)]], Field(max_length=MAX_KNOTS + 1)
+        Many[Annotated[Vector, Field(max_length=MAX_DEGREE + 1)]], Field(max_length=MAX_KNOTS + 1)
     ]
     center: float
     scale: float
@@ -55,7 +59,7 @@ class _Decoupled(_Section):
     kind: Literal["decoupled"]
     V: Matrix
     W: Matrix
-    branches: Annotated[list[_Branch], Field(max_length=MAX_BRANCHES)]
+    branches: Annotated[Many[_Branch], Field(max_length=MAX_BRANCHES)]
     A: Matrix
     c: Vector
 
@@ -65,7 +69,7 @@ class _Decoupled(_Section):
 
 class _Coupled(_Section):
     kind: Literal["coupled"]
-    exponents: list[list[Annotated[int, Field(le=MAX_DEGREE)]]]
+    exponents: Many[Many[Annotated[int, Field(ge=0, le=MAX_DEGREE)]]]
     coefficients: Matrix
     center: Vector
 
@@ -74,9 +78,9 @@ class _Coupled(_Section):
 
 
 class _Lags(_Section):
-    outputs: Annotated[list[list[int]], Field(min_length=1)]
-    inputs: list[list[int]]
-    noise: list[list[int]]
+    outputs: Annotated[Channels, Field(min_length=1)]
+    inputs: Channels
+    noise: Channels
 
     def build(self) -> Lags:
         counts = {"n_outputs": len(self.outputs), "n_inputs": len(self.inputs)}
@@ -91,39 +95,44 @@ class _Coverage(_Section):
     covariance: Matrix
     regressors: Matrix
     branches: Matrix
-    output_spread: list[Annotated[float, Field(gt=0)]]
+    output_spread: Many[Annotated[float, Field(gt=0)]]
     shares: Matrix
 
     def build(self, f: StaticMap) -> Coverage:
         m, n, r = f.n_inputs, f.n_outputs, len(getattr(f, "branches", ()))
         shapes = zip(self, [(m,), (m, m), (m, 2), (r, 2), (n,), (n, r)], strict=True)
-        return Coverage(*(real_array(rows, name).reshape(shape) for (name, rows), shape in shapes))
+        arrays = []
+        for (name, rows), shape in shapes:
+            array = real_array(rows, name)
+            if array.shape != (shape if shape[0] else (0,)):
+                raise ValueError(f"the coverage's {name} must have shape {shape}")
+            arrays.append(array.reshape(shape))
+        return Coverage(*arrays)
 
 
 class _Model(_Section):
     lags: _Lags
     function: Annotated[_Decoupled | _Coupled, Field(discriminator="kind")]
     dt: float | None
-    input_names: list[str]
-    output_names: list[str]
+    input_names: Many[str]
+    output_names: Many[str]
     flat: bool
     loss: Loss
-    settling: int
+    settling: Annotated[int, Field(lt=2**53)]
     coverage: _Coverage | None
 
     def build(self) -> Model:
         f = self.function.build()
         coverage = self.coverage.build(f) if self.coverage else None
-        return Model(
-            **dict(self) | {"lags": self.lags.build(), "function": f, "coverage": coverage}
-        )
+        built: dict[str, Any] = {"lags": self.lags.build(), "function": f, "coverage": coverage}
+        return Model(**dict(self) | built)
 
 
 def save(model: Model, path: PathLike) -> None:
     """Write `model` to `path`."""
     body = _plain(model)
     body["function"]["kind"] = "coupled" if isinstance(model.function, Polynomial) else "decoupled"
-    _Model.model_validate(body)  # a file that would not load must not replace one that does
+    _build(body, "this model cannot be saved")  # it must not replace a file that does load
     head = {"format": FORMAT, "version": VERSION, "checksum": _checksum(body)}
     lines = [f" {json.dumps(key)}: {json.dumps(value)}" for key, value in (head | body).items()]
     text = "{\n" + ",\n".join(lines) + "\n}\n"
@@ -153,21 +162,25 @@ def load(path: PathLike) -> Model:
             "that this release reads; upgrade decoupled-narx"
         )
     invalid = f"{path} was edited or damaged"
-    if version != VERSION:
+    if version != VERSION or isinstance(version, bool):
         raise ValueError(f"{invalid}: its format version is {version!r}")
-    try:
-        checked = _Model.model_validate(body)
-        model = checked.build()
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise ValueError(f"{invalid}: {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
-    except ValueError as error:
-        raise ValueError(f"{invalid}: {error}") from None
+    model = _build(body, invalid)
     if checksum not in (None, _checksum(body)):
         raise ValueError(
             f'{invalid}: it does not match its checksum; to keep an edit, delete "checksum"'
         )
     return model
+
+
+def _build(body: dict[str, Any], failure: str) -> Model:
+    """The model that `body` describes, or an error that starts with `failure` and says where."""
+    try:
+        return _Model.model_validate(body).build()
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise ValueError(f"{failure}: {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+    except ValueError as error:
+        raise ValueError(f"{failure}: {error}") from None
 
 
 def _plain(value: Any) -> Any:
@@ -183,7 +196,7 @@ def _plain(value: Any) -> Any:
 
 def _checksum(body: dict[str, Any]) -> str:
     """A digest of the values that ignores layout, key order and the spelling of numbers."""
-    values = json.loads(json.dumps(body), parse_int=float)
+    values = json.loads(json.dumps(body), parse_int=float, parse_float=lambda x: float(x) or 0.0)
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
 
 
