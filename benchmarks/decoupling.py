@@ -39,13 +39,14 @@ RECOVERED = 1e-8
 
 
 def main(options: Options) -> None:
-    """Print the four tables."""
+    """Print the five tables."""
     print_table(["Exact case", "Branches", "Error"], _exact_rows())
     header = ["Tool", "Recovered of 100", "Of the 20 with one output and r > m", "Median CPU s"]
     print_table(header, _planted_rows())
     header = ["Degree of the branches", "Step, CPU ms", "Forming the Jacobian, CPU ms", "Ratio"]
     print_table(header, map(_step_row, (3, 8)))
     print_table(["m = 30, r = 20, N = 20,000", "Error", "CPU s", "Peak MB"], _large_rows())
+    print_table(["One start of 30 steps, m = 11, r = 10, N = 1,000", "CPU ms"], _start_rows())
 
 
 def planted_problem(seed: int) -> dn.DecoupledFunction:
@@ -64,6 +65,11 @@ def _random_map(
 ) -> dn.DecoupledFunction:
     V, W = rng.normal(size=(m, r)), rng.normal(size=(n, r))
     return dn.DecoupledFunction(V, W, list(rng.normal(size=(r, degree + 1))))
+
+
+def _random_cubic(m: int, rng: np.random.Generator) -> dn.Polynomial:
+    exponents = all_exponents(m, 3)
+    return dn.Polynomial(exponents, rng.normal(size=len(exponents)))
 
 
 def _error(f: dn.DecoupledFunction, found: Callable[[Array], Array]) -> float:
@@ -107,9 +113,10 @@ def _parafac(f: dn.Polynomial, r: int, **options: float) -> dn.DecoupledFunction
     m, n = f.n_inputs, f.n_outputs
     z = np.random.default_rng(0).uniform(-1, 1, (400, m))
     tensor = dn.jacobian_tensor(f, z) if n > 1 else dn.hessian_tensor(f, z)[0]
+    init = "svd" if r <= tensor[..., 0].size else "random"  # its default start fails past that
     try:
         with warnings.catch_warnings(action="ignore"):
-            W, V, _ = parafac(tensor, r, random_state=0, **options).factors
+            W, V, _ = parafac(tensor, r, init=init, random_state=0, **options).factors
     except np.linalg.LinAlgError:
         return dn.DecoupledFunction.affine(np.zeros((n, m)))
     W = W / np.linalg.norm(W, axis=0) if n > 1 else np.ones((1, r))
@@ -124,8 +131,7 @@ def _step_row(degree: int) -> list[object]:
     """One whole step on the Hessians of a cubic at m = 11, r = 10 and N = 4,000, done both ways."""
     rng = np.random.default_rng(0)
     m, r, z = 11, 10, rng.normal(size=(4000, 11))
-    exponents = all_exponents(m, 3)
-    f = dn.Polynomial(exponents, rng.normal(size=len(exponents)))
+    f = _random_cubic(m, rng)
     sample = Sample.of(z, partial(derivative, f, z), 0, [2])
     problem = ConstrainedProblem(sample.points, sample.targets, Basis("polynomial", degree))
     fit = problem.evaluate(problem.start(np.ones((r, 1)), rng.normal(size=(r, m))).ravel())
@@ -171,19 +177,31 @@ def _best_seconds(run: Callable[[], object], repeats: int) -> float:
     return float(np.diff(marks).min())
 
 
+def _start_rows() -> Iterator[list[object]]:
+    rng = np.random.default_rng(0)
+    f, z = _random_cubic(11, rng), rng.normal(size=(1000, 11))
+    for name in METHODS:
+        run = partial(dn.decouple, f, 10, points=z, method=name, restarts=1, max_iterations=30)
+        yield [name, 1e3 * _best_seconds(run, 5)]
+
+
 def _large_rows() -> Iterator[list[object]]:
-    for name in ("Planted, degree 4", "Random cubic, not decouplable"):
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
-            yield [name, *fresh.submit(_large, name.startswith("Planted")).result()]
+    context = multiprocessing.get_context("forkserver")  # a spawned process inherits our peak
+    for name, planted, degree in (
+        ("Planted quartic, 46,376 terms", True, 4),
+        ("Random cubic", False, 3),
+        ("Random cubic, branches of degree 8", False, 8),
+    ):
+        with ProcessPoolExecutor(1, context) as fresh:
+            yield [name, *fresh.submit(_large, planted, degree).result()]
 
 
-def _large(planted: bool) -> tuple[float, float, float]:
+def _large(planted: bool, degree: int) -> tuple[float, float, float]:
     """The error, and the CPU time and peak memory of the whole process."""
     import resource
 
-    rng, exponents = np.random.default_rng(0), all_exponents(30, 3)
-    cubic = dn.Polynomial(exponents, rng.normal(size=len(exponents)))
-    f = _random_map(30, 1, 20, 4, rng) if planted else cubic
-    error = dn.decouple(f, 20, points=rng.normal(size=(20_000, 30))).error
+    rng = np.random.default_rng(0)
+    f = _random_map(30, 1, 20, degree, rng).expand() if planted else _random_cubic(30, rng)
+    error = dn.decouple(f, 20, points=rng.normal(size=(20_000, 30)), degree=degree).error
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return error, time.process_time(), peak / (1e6 if sys.platform == "darwin" else 1e3)
