@@ -10,6 +10,10 @@ from .data.files.reading import read_record as read_record
 from .data.files.writing import write_csv as write_csv
 from .data.lags import Lags as Lags
 from .data.record import Record as Record
+from .estimation.coupled import fit_coupled as fit_coupled
+from .estimation.fit import Fit as Fit
+from .estimation.identification import identify as identify
+from .estimation.refinement import refine as refine
 from .functions.branch import Branch as Branch
 from .functions.decoupled import DecoupledFunction as DecoupledFunction
 from .functions.polynomial import Polynomial as Polynomial
@@ -22,7 +26,3 @@ from .tensor.decoupling import decouple as decouple
 from .tensor.derivatives import Derivatives as Derivatives
 from .tensor.derivatives import hessian_tensor as hessian_tensor
 from .tensor.derivatives import jacobian_tensor as jacobian_tensor
-from .estimation.coupled import fit_coupled as fit_coupled
-from .estimation.fit import Fit as Fit
-from .estimation.identification import identify as identify
-from .estimation.refinement import refine as refine

@@ -43,7 +43,8 @@ def public_callables(owner=dn):
 def is_documented(argument, docstring):
     """Whether `argument` heads a numpydoc entry, or the prose names it in backticks."""
     entry = rf"^(\*{{0,2}}\w+, )*\*{{0,2}}{argument}(, \*{{0,2}}\w+)*( :|$)"
-    return re.search(f"{entry}|`{argument}`", docstring, re.MULTILINE)
+    quoted = re.findall(r"\w+", " ".join(re.findall("`+([^`]+)`+", docstring)))
+    return argument in quoted or re.search(entry, docstring, re.MULTILINE)
 
 
 @pytest.fixture

@@ -85,7 +85,7 @@ def _spanning(
     U = np.pad(directions / np.where(lengths > 0, lengths, 1), [(0, 0), (0, 1)])
     if parameters.basis.family == "tanh":
         U[:, -1] = rng.normal(0, 0.7, len(U))
-        return U * rng.choice([0.7, 1.5, 4.0], size=(len(U), 1))
+        return U * rng.choice([0.5, 1.0, 4.0], size=(len(U), 1))
     s = parameters.frame(parameters.frame.points) @ U.T
     reach = 1 / typical_spread(parameters)
     lower, upper = np.maximum(s.min(axis=0), -reach), np.minimum(s.max(axis=0), reach)

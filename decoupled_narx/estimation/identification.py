@@ -2,17 +2,16 @@
 
 import math
 import time
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
-from joblib import Parallel, cpu_count
+from joblib import Parallel
 
 from decoupled_narx.base.arrays import whole_number
 from decoupled_narx.base.threads import single_threaded_blas
 from decoupled_narx.data.lags import LagSpec
-from decoupled_narx.data.record import Record, Records, as_records
+from decoupled_narx.data.record import Records, as_records
 from decoupled_narx.estimation.finishing import finished
 from decoupled_narx.estimation.fit import Fit
 from decoupled_narx.estimation.pruning import pruned

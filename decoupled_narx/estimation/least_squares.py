@@ -20,7 +20,7 @@ def triangle(columns: Callable[[Indices], Array], rows: Indices) -> Array:
 
 
 def truncated_solution(R: Array, right: Array, rank: int | None = None) -> Array:
-    """The least-squares solution from the `rank` largest singular values; by default all real ones."""
+    """The least-squares solution from the `rank` largest singular values, or from all."""
     left, sigma, directions = np.linalg.svd(R, full_matrices=False)
     kept = min(np.count_nonzero(sigma > 1e-13 * sigma.max(initial=0)), rank or len(sigma))
     return (directions[:kept].T / sigma[:kept]) @ (left[:, :kept].T @ right)

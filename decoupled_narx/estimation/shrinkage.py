@@ -1,67 +1,88 @@
 """Shrinkage towards the linear model, with its strength chosen from the training data.
 
-The penalty is diagonal in θ. One group of weights acts on the curvature of the branches, one on
-their directions, and optionally one on the linear part. Each group's strength maximises the
-evidence, by MacKay's fixed-point rule. Errors that are correlated in time carry less information
-than white ones, so the noise variance is inflated to match.
+The penalty is diagonal in θ. One group of weights acts on the curvature of the branches, two on
+their directions (in whitened and in plain regressors), and optionally one on the linear part. Each
+group's strength maximises the evidence, by MacKay's fixed-point rule. Errors that are correlated
+in time carry less information than white ones, so the noise variance is inflated to match.
 """
 
-import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from decoupled_narx.analysis.complexity import determined
-from decoupled_narx.base.arrays import Array
+from decoupled_narx.base.arrays import Array, Mask
 from decoupled_narx.model.parameters import DecoupledParameters
 from decoupled_narx.model.problem import MapParameters
 
 _CORRELATION_ROWS = 8192
 _FASTEST_RISE = 10  # a strength that rose faster could flatten a branch before it has formed
-X = dict(tau=1.0, tuneu=1, lin=1, minu=0.0) | eval(os.environ.get("X", "{}"))
+_TINY = 1e-300
 
 
 @dataclass(frozen=True, eq=False)
 class Shrinkage:
     """The penalty ``Σ weights · θ²`` of one fit.
 
-    `tuned` has one row of relative weights per group, and `fixed` is a weak prior that keeps
-    the branches centred on the data and the columns of W near unit length.
+    `tuned` has one row of relative weights per group, and `strengths` their present multiples.
+    `fixed` is a weak prior that keeps the branches on the data and W's columns near unit length.
     """
 
     tuned: Array
     fixed: Array
     factor: float
+    strengths: Array | None = None
+    noise: float = 0.0
 
     @classmethod
     def of(cls, parameters: MapParameters, factor: float, *, linear: bool) -> "Shrinkage":
         """The groups of `parameters`, with the chosen strengths multiplied by `factor`."""
-        rows = np.zeros((4, len(parameters)))
+        rows = np.zeros((5, len(parameters)))
         if isinstance(parameters, DecoupledParameters) and factor:
-            slopes, curvature, directions, fixed = map(parameters.split, rows)
-            slopes.a[:, :-1] = linear * X["lin"] / parameters.frame.whitening.widths**2
+            slopes, curvature, lengths, plain_lengths, fixed = map(parameters.split, rows)
+            plain, spread = parameters.frame.whitening.widths**-2.0, typical_spread(parameters)
+            slopes.a[:, :-1] = linear * plain
             curvature.C[:] = parameters.basis.roughness
-            spread = typical_spread(parameters)
-            (directions if X["tuneu"] else fixed).U[:, :-1] = (
-                len(parameters.frame) - 1
-            ) / spread**2
-            fixed.U[:, -1], fixed.W[:] = 1 / spread**2, len(fixed.W)
-        return cls(rows[:3][rows[:3].any(axis=1)], rows[3], factor)
+            lengths.U[:, :-1], plain_lengths.U[:, :-1] = 1, plain
+            fixed.U[:, :-1], fixed.U[:, -1] = len(plain) / spread**2, 1 / spread**2
+            fixed.W[:] = len(fixed.W)
+        return cls(rows[:-1][rows[:-1].any(axis=1)], rows[-1], factor)
 
-    def weights(self, theta: Array, gram: Array, errors: Array, previous: Array | None) -> Array:
-        """The weights for the next steps from `theta`, given those of the `previous` steps."""
+    @property
+    def weights(self) -> Array:
+        """The weight of each entry of θ²."""
+        tuned = 0.0 if self.strengths is None else self.strengths @ self.tuned
+        return self.noise * self.fixed + tuned
+
+    def updated(self, theta: Array, gram: Array, errors: Array) -> "Shrinkage":
+        """The shrinkage for the next steps from `theta`, where JᵀJ is `gram`."""
         if not len(self.tuned):
-            return self.fixed
-        noise, members = self.factor * noise_level(errors), self.tuned > 0
-        sizes = self.tuned @ theta**2 + np.finfo(float).tiny
-        if previous is None:
+            return self
+        noise, cost = self.factor * noise_level(errors), np.nansum(errors**2)
+        members, sizes = self.tuned > 0, self.tuned @ theta**2 + _TINY
+        strengths = self.strengths
+        if strengths is None:
             # To begin with, allow each group to grow until it would explain all the error.
             sensitivity = members @ gram.diagonal() / self.tuned.sum(axis=1)
-            sizes += np.nansum(errors**2) / (sensitivity + np.nansum(errors**2) + 1e-300)
-            previous = noise * (self.fixed + members.sum(axis=1) / sizes @ self.tuned)
-        ceiling = _FASTEST_RISE * (members @ previous) / self.tuned.sum(axis=1)
-        used = members @ determined(gram, previous) + 1e-3
-        return noise * self.fixed + np.minimum(noise * used, ceiling * sizes) / sizes @ self.tuned
+            sizes += cost / (sensitivity + cost + _TINY)
+            strengths = noise * members.sum(axis=1) / sizes
+        weights = noise * self.fixed + strengths @ self.tuned
+        shares = strengths[:, None] * self.tuned / (weights + _TINY)
+        used = shares @ determined(gram, weights) + 1e-3
+        strengths = np.minimum(noise * used, _FASTEST_RISE * strengths * sizes) / sizes
+        return replace(self, noise=noise, strengths=strengths)
+
+
+def forming(parameters: MapParameters, theta: Array) -> Mask:
+    """The entries of θ that place a branch which is still flat.
+
+    No error depends on them yet, so a penalty would take them straight to zero.
+    """
+    marked = np.zeros(len(theta))
+    if isinstance(parameters, DecoupledParameters):
+        flat, parts = ~parameters.split(theta).C.any(axis=1), parameters.split(marked)
+        parts.U[flat] = parts.W[:, flat] = 1
+    return marked > 0
 
 
 def typical_spread(parameters: DecoupledParameters) -> float:
@@ -78,4 +99,4 @@ def noise_level(errors: Array) -> float:
     covariance = np.fft.irfft((np.abs(spectrum) ** 2).sum(axis=1))[: 1 + len(head) // 16]
     correlation = covariance[1:] / (covariance[0] or 1.0)
     memory = 1 + 2 * max(np.sum(correlation**2 - 1 / head.size), 0.0)
-    return float(np.vdot(filled, filled) / known.sum() * memory ** X["tau"]) + 1e-30
+    return float(np.vdot(filled, filled) / known.sum() * memory) + 1e-30

@@ -6,7 +6,6 @@ branch and the linear part without changing the map, and that freedom makes the 
 """
 
 import math
-import os
 from dataclasses import replace
 
 import numpy as np
@@ -22,9 +21,7 @@ from decoupled_narx.model.tape import Tape
 from decoupled_narx.optimize.equations import NormalEquations
 from decoupled_narx.optimize.solver import Point, levenberg_marquardt
 
-_STRETCH = float(
-    os.environ.get("ST", 0.5)
-)  # how far past the data a branch stays straight, in half-widths of the data
+_STRETCH = 0.5  # how far past the data a branch stays straight, in half-widths of the data
 _ERROR_GROWTH = 10  # a polynomial is trusted until an error within the data can have grown so much
 
 

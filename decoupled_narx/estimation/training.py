@@ -10,7 +10,7 @@ from decoupled_narx.analysis.complexity import determined
 from decoupled_narx.base.arrays import Array
 from decoupled_narx.data.lags import Lags
 from decoupled_narx.estimation.poles import pole_excess
-from decoupled_narx.estimation.shrinkage import Shrinkage
+from decoupled_narx.estimation.shrinkage import Shrinkage, forming
 from decoupled_narx.functions.decoupled import StaticMap
 from decoupled_narx.model.parameters import DecoupledParameters
 from decoupled_narx.model.problem import MapParameters
@@ -133,10 +133,10 @@ def _rounds(problem: "_Penalized", start: Point, how: Training) -> tuple[Array, 
     error, x, damping = problem.error, start.x, 1e-3
     shrinkage = Shrinkage.of(problem.parameters, how.shrinkage, linear=how.shrink_linear)
     errors = error.errors(error.run(x))
-    for round_number in range(how.max_iterations + 1):
-        previous = problem.weights if round_number else None
-        gram = problem.latest.reduced().gram
-        problem.weights = shrinkage.weights(x[: len(gram)], gram, errors, previous)
+    for _ in range(how.max_iterations + 1):
+        theta = x[: len(problem.parameters)]
+        shrinkage = shrinkage.updated(theta, problem.latest.reduced().gram, errors)
+        problem.weights = np.where(forming(problem.parameters, theta), 0.0, shrinkage.weights)
         problem.cost = float(np.nansum(errors**2))
         solution = levenberg_marquardt(
             problem,

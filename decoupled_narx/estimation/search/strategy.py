@@ -6,7 +6,7 @@ a lineage that improves by warm-started moves. As the budget runs out, fewer lin
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from decoupled_narx.data.lags import Lags
