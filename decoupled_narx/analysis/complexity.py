@@ -37,14 +37,21 @@ class Information:
 def information(model: Model, records: Records) -> Information:
     """The `Information` in `records` about `model`, under the loss that it was fitted to."""
     tape = Objective(model.loss).tape(model.matched(records), model.lags)
-    if tape.free:
-        tape = model.trace(records)
+    traced = model.trace(records)  # raises where the recursion diverges
+    tape = traced if tape.free else tape
     parameters, theta = parameterize(model.function, tape)
     error = SquaredError(tape, parameters, free_states=tape.free)
     x = np.concatenate([theta, np.zeros(error.n_states)])
     done = error.run(x)
     errors = np.where(tape.active[:, None], error.errors(done), np.nan)
-    return Information(parameters, theta, error.equations(x, done).reduced().gram, errors)
+    with np.errstate(all="ignore"):
+        equations = error.equations(x, done)
+    if done.diverged is not None or not equations.is_finite:
+        raise ValueError(
+            "the model's errors or their derivatives overflow on these records, as in a long run "
+            'of a chaotic system; analyse dataclasses.replace(model, loss="prediction") instead'
+        )
+    return Information(parameters, theta, equations.reduced().gram, errors)
 
 
 def singular_values(model: Model, records: Records) -> Array:
@@ -73,7 +80,7 @@ def effective_parameters(
     if not (ridge >= 0 and 0 <= threshold < 1):
         raise ValueError("ridge cannot be negative, and threshold must lie between 0 and 1")
     sigma = singular_values(model, records)
-    sigma = sigma[sigma > threshold * sigma[0]]
+    sigma = sigma[sigma > threshold * sigma.max(initial=0)]
     return float(np.sum(sigma**2 / (sigma**2 + ridge)))
 
 

@@ -1,5 +1,9 @@
 """Fitting the coupled polynomial NARX model by linear least squares on the one-step error."""
 
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 
 from decoupled_narx.base.arrays import Array, Indices, one_of, whole_number
@@ -19,6 +23,7 @@ from decoupled_narx.optimize.equations import solve_gram
 
 _MOST_TERMS = {3: 700, 2: 1100}  # of a coupled model that only has to give a start
 _ROWS_PER_TERM = 15
+_FAR = 5  # this many times its range from zero, the powers of a signal are hard to tell apart
 
 
 def fit_coupled(
@@ -42,13 +47,14 @@ def fit_coupled(
         The highest total degree of a term.
     selection : {"forward", "l1"}, optional
         Keep few terms, picked by forward orthogonal selection or along the path of an l1 penalty.
-        The kept terms are then fitted without a penalty. By default all terms are kept.
+        The kept terms are then fitted without a penalty. By default all terms are kept. A signal
+        that stays far from zero enters them as its distance from the middle of its range.
     terms : int, optional
         How many terms each output keeps; by default BIC decides. It implies forward selection
         unless `selection` says otherwise.
     rank : int, optional
         Give the truncated-SVD estimate from this many singular values of the matrix of terms,
-        whose columns are scaled to unit length.
+        whose columns are centred as above and scaled to unit length.
 
     Returns
     -------
@@ -70,11 +76,13 @@ def fit_coupled(
             whole_number(value, name, 1, size)
     selection = selection or ("forward" if terms else None)
     tape = ONE_STEP.tape(records, lags)
-    check_samples(tape, lags.n_outputs * (terms or rank or (3 if selection else size)))
+    for outputs, _ in _alike(tape, tape.rows):
+        own = replace(tape, targets=tape.targets[:, outputs[:1]])
+        check_samples(own, terms or rank or (3 if selection else size))
     if selection or rank:
         f = _thinned(tape, degree, selection, terms, rank)
     else:
-        f = _dense(tape, _complete(tape, tape.rows), degree, len(lags), ridge=0.0)
+        f = _dense(tape, tape.rows, degree, len(lags), ridge=0.0)
     return as_model(f, records, tape, "prediction")
 
 
@@ -89,32 +97,39 @@ def coupled_start(tape: Tape, degree: int = 3) -> Polynomial:
     most = min(_MOST_TERMS[degree], samples // 2)
     directions = next((q for q in range(m, 0, -1) if count_terms(q, degree) <= most), 0)
     rows = tape.sample(max(_ROWS_PER_TERM * count_terms(directions, degree), 4000))
-    return _dense(tape, _complete(tape, rows), degree, directions, ridge=1e-3)
+    return _dense(tape, rows, degree, directions, ridge=1e-3)
 
 
-def _complete(tape: Tape, rows: Indices) -> Indices:
-    return rows[~np.isnan(tape.targets[rows]).any(axis=1)]
+def _alike(tape: Tape, rows: Indices) -> Iterator[tuple[list[int], Indices]]:
+    """The outputs that are measured in the same `rows`, and so share one fit, with those rows."""
+    known = ~np.isnan(tape.targets[rows].T)
+    groups: dict[bytes, list[int]] = {}
+    for output, mask in enumerate(known):
+        groups.setdefault(mask.tobytes(), []).append(output)
+    for outputs in groups.values():
+        yield outputs, rows[known[outputs[0]]]
 
 
 def _dense(tape: Tape, rows: Indices, degree: int, directions: int, ridge: float) -> Polynomial:
     """All terms, fitted in whitened regressors of which the widest `directions` are nonlinear."""
     whitening = Whitening.of(tape.regressors(tape.sample(20_000)))
     q = len(whitening.widths)
-    level = tape.targets[rows].mean(axis=0)
+    level = np.nanmean(tape.targets[tape.rows], axis=0)
     if q == 0:
         return Polynomial(np.zeros((1, len(tape.lags))), level[:, None])
     # In plain powers, a term in a very narrow direction would cancel to no digits at all.
-    directions = min(directions, np.count_nonzero(whitening.widths > 1e-15 ** (1 / degree)))
+    directions = min(directions, int(np.sum(whitening.widths > 1e-15 ** (1 / degree))))
     curved = all_exponents(directions, degree)[directions + 1 :]
     exponents = np.vstack([all_exponents(q, 1), np.pad(curved, [(0, 0), (0, q - directions)])])
     factors, size = factor_table(exponents), len(exponents)
-    gram, right = np.zeros((size, size)), np.zeros((size, len(level)))
-    for block in np.array_split(rows, 1 + len(rows) // 1024):
-        terms = monomials(factors, whitening(tape.regressors(block)))
-        gram += terms.T @ terms
-        right += terms.T @ (tape.targets[block] - level)
-    gram[q + 1 :, q + 1 :] += ridge * np.eye(len(curved))
-    coefficients = solve_gram(gram, right).T
+    coefficients, penalty = np.zeros((len(level), size)), np.where(np.arange(size) > q, ridge, 0.0)
+    for outputs, known in _alike(tape, rows):
+        gram, right = np.zeros((size, size)), np.zeros((size, len(outputs)))
+        for block in np.array_split(known, 1 + len(known) // 1024):
+            terms = monomials(factors, whitening(tape.regressors(block)))
+            gram += terms.T @ terms
+            right += terms.T @ (tape.targets[block] - level)[:, outputs]
+        coefficients[outputs] = solve_gram(gram, right, penalty).T
     coefficients[:, 0] += level
     centred = Polynomial(exponents, coefficients).substitute(whitening.matrix.T)
     return Polynomial(centred.exponents, centred.coefficients, whitening.mean)
@@ -124,19 +139,28 @@ def _thinned(
     tape: Tape, degree: int, selection: Selection | None, terms: int | None, rank: int | None
 ) -> Polynomial:
     """Selected terms or singular values, in the user's own regressors so that terms stay few."""
-    exponents, rows = all_exponents(len(tape.lags), degree), _complete(tape, tape.rows)
-    factors, size = factor_table(exponents), len(exponents)
+    exponents = all_exponents(len(tape.lags), degree)
+    factors, size, center = factor_table(exponents), len(exponents), _center(tape)
 
-    def columns(block: Indices) -> Array:
-        return np.vstack([monomials(factors, tape.regressors(block)).T, tape.targets[block].T]).T
+    def columns(outputs: list[int], block: Indices) -> Array:
+        values = monomials(factors, tape.regressors(block) - center)
+        return np.vstack([values.T, tape.targets[block][:, outputs].T]).T
 
-    R = triangle(columns, rows)
-    lengths = np.linalg.norm(R[:, :size], axis=0)
-    lengths[lengths == 0] = 1
-    X, coefficients = R[:, :size] / lengths, np.zeros((tape.lags.n_outputs, size))
-    for row, y in zip(coefficients, R[:, size:].T, strict=True):
-        kept = select(X, y, selection, len(rows), terms) if selection else list(range(size))
-        row[kept] = truncated_solution(X[:, kept], y, rank) / lengths[kept]
-    used = coefficients.any(axis=0)
-    used[0] |= not used.any()
-    return Polynomial(exponents[used], coefficients[:, used])
+    coefficients = np.zeros((tape.lags.n_outputs, size))
+    for outputs, rows in _alike(tape, tape.rows):
+        R = triangle(partial(columns, outputs), rows)
+        lengths = np.linalg.norm(R[:, :size], axis=0)
+        X = R[:, :size] / np.where(lengths > 0, lengths, 1)
+        present = np.flatnonzero(lengths).tolist()
+        for output, y in zip(outputs, R[:, size:].T, strict=True):
+            kept = select(X, y, selection, len(rows), terms) if selection else present
+            coefficients[output, kept] = truncated_solution(X[:, kept], y, rank) / lengths[kept]
+    used = np.flatnonzero(coefficients.any(axis=0)).tolist() or [0]
+    return Polynomial(exponents[used], coefficients[:, used], center)
+
+
+def _center(tape: Tape) -> Array:
+    """For each regressor, the middle of its signal's range if that is far from zero, or else 0."""
+    low, high = np.fmin.reduce(tape.signals), np.fmax.reduce(tape.signals)
+    middle = (low + high) / 2
+    return np.where(np.abs(middle) > _FAR * (high - low), middle, 0.0)[tape.lags.channel]

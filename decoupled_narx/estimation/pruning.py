@@ -6,10 +6,11 @@ follow from JᵀJ, as in Hassibi and Stork's optimal brain surgeon, under whiche
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import cycle
 
 import numpy as np
 
-from decoupled_narx.base.arrays import Array
+from decoupled_narx.base.arrays import Array, Indices
 from decoupled_narx.data.record import Record
 from decoupled_narx.estimation.shrinkage import noise_level
 from decoupled_narx.estimation.structure import Structure
@@ -19,25 +20,27 @@ from decoupled_narx.model.parameters import DecoupledParameters, Parts
 from decoupled_narx.optimize.equations import solve_gram
 
 _TRIALS = 3  # removals that may fail in a row
+_EXACT = 1e-10  # relative errors below this count as equal
 
 
 def pruned(
     trained: Trained, structure: Structure, records: Sequence[Record], how: Training
 ) -> tuple[Trained, Structure]:
-    """Remove branches, then regressors, one at a time for as long as BIC improves."""
+    """Remove branches and regressors in turn, one at a time, for as long as BIC improves."""
     how = replace(how, max_iterations=min(how.max_iterations, 30))
-    for removals in without_branch, without_regressor:
-        while True:
-            errors = trained.errors
-            price = np.log(trained.problem.tape.count) * (noise_level(errors) + 1e-20)
-            for f, smaller in removals(trained, structure)[:_TRIALS]:
-                trial = smaller.train(f, records, how, shooting=False)
-                rise = (trial.error**2 - trained.error**2) * trained.problem.tape.count
-                if rise < price * (structure.n_parameters - smaller.n_parameters):
-                    trained, structure = trial.after(trained), smaller
-                    break
-            else:
+    kinds, failed = cycle([without_branch, without_regressor]), 0
+    removals = next(kinds)
+    while failed < 2:
+        tape = trained.problem.tape
+        price = np.log(tape.count) * (noise_level(trained.errors) + _EXACT**2)
+        for f, smaller in removals(trained, structure):
+            trial = smaller.train(f, records, how, shooting=bool(tape.continues.any()))
+            rise = (trial.error**2 - trained.error**2) * tape.count
+            if rise < price * (structure.n_parameters - smaller.n_parameters):
+                trained, structure, failed = trial.after(trained), smaller, 0
                 break
+        else:
+            removals, failed = next(kinds), failed + 1
     return trained, structure
 
 
@@ -48,7 +51,7 @@ def without_branch(
     parameters, theta = trained.parameters, trained.theta
     assert isinstance(parameters, DecoupledParameters)
     unit = np.eye(len(theta))
-    constraints = [unit[own] for own in parameters.split(np.arange(len(theta))).C]
+    constraints = [unit[own] for own in _positions(parameters)[1]]
     results = []
     for branch, changed in _cheapest(trained, parameters, constraints):
         a, C, U, W = parameters.split(changed)
@@ -64,8 +67,8 @@ def without_regressor(
     """The few best maps with one regressor fewer, the least harmed first."""
     parameters, lags = trained.parameters, structure.lags
     assert isinstance(parameters, DecoupledParameters)
-    frame, index = parameters.frame, parameters.split(np.arange(len(trained.theta)))
-    rows = np.vstack([index.a, index.U])[:, :-1].astype(int)
+    frame, (a, _, U, _) = parameters.frame, _positions(parameters)
+    rows = np.vstack([a, U])[:, :-1]
     removable = np.flatnonzero(~frame.base.any(axis=0))[: len(lags) * (len(lags) > 1)]
     constraints = [np.zeros((len(rows), len(trained.theta))) for _ in removable]
     for R, regressor in zip(constraints, removable, strict=True):
@@ -78,6 +81,12 @@ def without_regressor(
     return results
 
 
+def _positions(parameters: DecoupledParameters) -> list[Indices]:
+    """Where the entries of a, C, U and W lie in θ."""
+    blocks = parameters.split(np.arange(len(parameters), dtype=np.float64))
+    return [block.astype(np.int64) for block in blocks]
+
+
 def _cheapest(
     trained: Trained, parameters: DecoupledParameters, constraints: list[Array]
 ) -> list[tuple[int, Array]]:
@@ -85,8 +94,8 @@ def _cheapest(
     theta = trained.theta
     hessian = trained.gram + np.diag(trained.penalty + 1e-10 * trained.gram.diagonal())
     # Rescaling a branch's variable looks free to first order, but cannot take it to zero.
-    index = parameters.split(np.arange(len(theta)))
-    for own in (*index.U, *(index.W.T if len(index.W) > 1 else ())):
+    _, _, U, W = _positions(parameters)
+    for own in (*U, *(W.T if len(W) > 1 else ())):
         stiffness = 1e3 * hessian[own, own].max() / (theta[own] @ theta[own] + 1e-300)
         hessian[np.ix_(own, own)] += stiffness * np.outer(theta[own], theta[own])
     covariance = solve_gram(hessian, np.eye(len(theta)))

@@ -1,6 +1,7 @@
 """Training a given model further, with its structure kept or pruned."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 from decoupled_narx.base.arrays import one_of, whole_number
@@ -53,6 +54,11 @@ def refine(
         The most steps.
     tolerance : float
         Training has converged when steps lower the cost by less than this fraction each.
+
+    Returns
+    -------
+    Fit
+        Its model is a new one; `model` is not changed.
     """
     if not isinstance(model, Model):
         raise TypeError(f"refine takes a Model, such as fit.model, not a {type(model).__name__}")
@@ -78,10 +84,10 @@ def refine(
         if prune:
             trained, structure = pruned(trained, structure, matched, how)
         refined, trained = finished(trained, structure, matched, how)
-        kind = (
-            str(structure) if isinstance(f, DecoupledFunction) else f"{f}, {lags}, {objective} loss"
-        )
-        return Fit.of(refined, trained, kind, matched)
+        kind = str(structure)
+        if not isinstance(f, DecoupledFunction):
+            kind = f"coupled (degree {f.degree}), {lags}, {objective} loss"
+        return Fit.of(replace(refined, dt=refined.dt or model.dt), trained, kind, matched)
 
 
 def objectives(

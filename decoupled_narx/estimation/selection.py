@@ -18,41 +18,60 @@ _PATIENCE = 30  # steps along a path without a better BIC
 def select(X: Array, y: Array, method: Selection, samples: int, count: int | None) -> list[int]:
     """The columns that `method` picks: `count` of them, or as many as BIC warrants.
 
-    X has columns of unit length, and stands for this many `samples`. Terms that later ones have
-    made needless are eliminated again.
+    X has columns of unit length, and stands for this many `samples`. Among correlated columns
+    both paths take wrong ones early, so they are followed until they have nothing more to give.
+    Then the needless columns are dropped, and others are exchanged for better ones.
     """
-    floor = _DEPENDENT**2 * (y @ y) + np.finfo(float).tiny
+    floor = _DEPENDENT**2 * float(y @ y) + np.finfo(float).tiny
     price = np.log(samples) + 2 * np.log(X.shape[1])  # the extended BIC, for many candidates
 
-    def bic(support: list[int], error: float) -> float:
+    def bic(support: list[int]) -> float:
+        error = _triangle(np.column_stack([X[:, support], y]))[-1, -1] ** 2
         return samples * np.log(error + floor) + price * len(support)
 
     best: list[int] = []
-    lowest, waited = bic(best, y @ y), 0
+    lowest, waited, least = np.inf, 0, count or 0
     path = _forward(X, y) if method == "forward" else _lasso(X, y)
     for support in islice(path, 8 * X.shape[1]):
-        if count:
-            best = support
-            if len(support) >= min(count + 1 + count // 2, samples - 1):
-                break
-        elif (value := bic(support, _fit(X, y, support)[0])) < lowest:
+        waited += 1
+        if (value := bic(support)) < lowest or len(best) < least:
             best, lowest, waited = support, value, 0
-        elif (waited := waited + 1) > _PATIENCE or len(support) >= samples // 2:
+        if waited > _PATIENCE or len(support) >= max(samples // 2, least):
             break
-    while len(best) > (count or 0):
-        error, losses = _fit(X, y, best)
-        fewer = np.delete(best, np.argmin(losses)).tolist()
-        if not count and bic(fewer, error + losses.min()) > bic(best, error):
+    while best:
+        best, weakest = _exchanged(X, y, best, floor)
+        fewer = [column for column in best if column != weakest]
+        if len(best) <= count if count else bic(fewer) > bic(best):
             break
         best = fewer
     return sorted(best)
 
 
-def _fit(X: Array, y: Array, support: list[int]) -> tuple[float, Array]:
-    """The squared error with these columns, and how much it would rise without each one."""
-    R = np.linalg.qr(np.column_stack([X[:, support], y]), mode="r")
-    inverse = np.linalg.inv(R[:-1, :-1])
-    return float(R[-1, -1] ** 2), (inverse @ R[:-1, -1]) ** 2 / (inverse**2).sum(axis=1)
+def _exchanged(X: Array, y: Array, support: list[int], floor: float) -> tuple[list[int], int]:
+    """`support` once no exchange of one column lowers the error, and its least useful column."""
+    support = support.copy()
+    for _ in range(X.shape[1]):
+        Q, R = np.linalg.qr(X[:, support])
+        inside = Q.T @ X
+        outside = X - Q @ inside
+        # Each row of `own` is the direction that is lost with one column of the support.
+        own = np.linalg.inv(R)
+        own /= np.linalg.norm(own, axis=1, keepdims=True)
+        lost, overlap = own @ (y @ Q), own @ inside
+        lengths = (outside**2).sum(axis=0) + overlap**2
+        gains = ((y - Q @ (y @ Q)) @ outside + lost[:, None] * overlap) ** 2
+        gains /= np.where(lengths > _DEPENDENT**2, lengths, np.inf)
+        gains[:, support] = 0
+        gains -= (1 + 1e-9) * lost[:, None] ** 2
+        if gains.max() <= floor:
+            break
+        place, column = np.unravel_index(np.argmax(gains), gains.shape)
+        support[place] = int(column)
+    return support, support[np.argmin(np.abs(lost))]
+
+
+def _triangle(X: Array) -> Array:
+    return np.asarray(np.linalg.qr(X, mode="r"))
 
 
 def _forward(X: Array, y: Array) -> Iterator[list[int]]:
@@ -70,10 +89,10 @@ def _forward(X: Array, y: Array) -> Iterator[list[int]]:
 def _lasso(X: Array, y: Array) -> Iterator[list[int]]:
     """The supports along the path of the l1 penalty, by homotopy from the largest penalty."""
     weights, correlation = np.zeros(X.shape[1]), y @ X
-    support, barred = [int(np.argmax(np.abs(correlation)))], ~X.any(axis=0)
+    support, barred = [int(np.argmax(np.abs(correlation)))], np.count_nonzero(X, axis=0) == 0
     penalty = first = np.abs(correlation).max()
     while penalty > 1e-14 * first:
-        R = np.linalg.qr(X[:, support], mode="r")
+        R = _triangle(X[:, support])
         if abs(R[-1, -1]) < _DEPENDENT:
             barred[support.pop()] = True
             continue

@@ -1,15 +1,19 @@
 """Training on the free-run error, by multiple shooting where one long run fails.
 
 Short segments with free first states have a smooth error. Their continuity constraints are
-imposed by a penalty that is tightened in stages, after which one long run takes over if it can.
+imposed by a penalty that is tightened in stages, after which one long run takes over. A chaotic
+or unstable system has no long run that follows the data, however right the parameters are, so its
+segments stay.
 """
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
 from decoupled_narx.base.arrays import Array
+from decoupled_narx.base.limits import check_limit
 from decoupled_narx.data.record import Record
 from decoupled_narx.estimation.training import Trained, Training, train
 from decoupled_narx.model.problem import MapParameters
@@ -18,7 +22,9 @@ from decoupled_narx.model.tape import Tape, free_run
 
 _CONTINUITY = 1.0, 1e2, 1e4, 1e6
 _STALLED = 0.7  # a free run with this relative error has explained next to nothing
-_MOST_SEGMENTS = 5000
+_FOLLOWS = 0.4  # one with less than this follows the data
+_USUAL_ENTRIES, _MOST_ENTRIES = 10_000_000, 200_000_000  # in the equations of the segments' states
+_NUDGE, _BUTTERFLY = 1e-9, 1e7  # a change in the unknowns, and how much chaos magnifies it
 
 
 def train_free_run(
@@ -39,24 +45,49 @@ def train_free_run(
     feeds_back = tape.lags.is_output.any()
     if direct and (shooting is False or direct.error < _STALLED or not feeds_back):
         return direct
-    order = int(tape.lags.delay[tape.lags.is_output].max(initial=1))
-    default = max(4 * order, tape.lags.longest, len(tape.active) // _MOST_SEGMENTS)
-    length = default if shooting is None or shooting is True else shooting
-    shot = _shoot(free_run(records, tape.lags, length), parameters, theta, how)
-    joined = train(single, parameters, shot.theta, how)
-    # A chaotic system has no long run that follows the data, however right the parameters are.
-    best = joined.after(shot) if joined.error < max(_STALLED / 2, 2 * shot.error) else shot
+    length = _segment_length(single, None if isinstance(shooting, bool) else shooting)
+    stages = _shoot(free_run(records, tape.lags, length), parameters, theta, how)
+    best = train(single, parameters, stages[-1].theta, how).after(stages[-1])
+    # Where tighter ties make the error leap, they have pulled the segments off the data.
+    leaps = (a for a, b in pairwise([*stages, best]) if b.error > max(_FOLLOWS, 2 * a.error))
+    if (loose := next(leaps, None)) and _is_sensitive(single, loose.theta):
+        # Made unstable, a model can follow mere noise in segments, though never closely.
+        if loose.error < _FOLLOWS or not (direct and np.isfinite(direct.error)):
+            best = replace(loose, work=best.work)
     if direct is None:
         return best
     return replace(min(direct, best, key=lambda t: t.error), work=direct.work + best.work)
 
 
-def _shoot(tape: Tape, parameters: MapParameters, theta: Array, how: Training) -> Trained:
-    how = replace(how, max_iterations=max(how.max_iterations // len(_CONTINUITY), 3))
-    done = None
+def _segment_length(single: SquaredError, wanted: int | None) -> int:
+    """`wanted`, or else twice the order: under chaos, longer segments have minima of their own."""
+    tape = single.tape
+    order = int(tape.lags.delay[tape.lags.is_output].max(initial=1))
+    states = single.n_states // len(tape.origins)
+    entries = len(tape.active) * states * (len(single.parameters) + 3 * states)
+    length = wanted or max(2 * order, tape.lags.longest, entries // _USUAL_ENTRIES)
+    what = f"entries in the equations of segments of {length} sample(s)"
+    check_limit(entries // length, _MOST_ENTRIES, what, "give shooting a longer segment")
+    return length
+
+
+def _shoot(tape: Tape, parameters: MapParameters, x: Array, how: Training) -> list[Trained]:
+    """The training after each tightening of the ties between the segments on `tape`."""
+    how = replace(how, max_iterations=-(-how.max_iterations // len(_CONTINUITY)))
+    stages: list[Trained] = []
     for continuity in _CONTINUITY:
         error = SquaredError(tape, parameters, free_states=True, continuity=continuity)
-        stage = train(error, parameters, done.x if done else theta, how)
-        done = stage.after(done) if done and np.isfinite(stage.error) else stage
-    assert done is not None
-    return done
+        stage = train(error, parameters, x, how)
+        stages.append(stage.after(stages[-1]) if stages else stage)
+        x = stage.x
+    return stages
+
+
+def _is_sensitive(single: SquaredError, theta: Array) -> bool:
+    """Whether the long run diverges, or magnifies a tiny change in θ and the first state."""
+    x = np.pad(theta, (0, single.n_states))
+    one, other = single.run(x), single.run(x + _NUDGE)
+    if one.diverged is not None or other.diverged is not None:
+        return True
+    change = (one.outputs - other.outputs)[single.tape.active] / single.parameters.scale
+    return bool(np.abs(change).max() > _BUTTERFLY * _NUDGE)
