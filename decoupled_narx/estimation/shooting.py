@@ -48,14 +48,19 @@ def train_free_run(
     length = _segment_length(single, None if isinstance(shooting, bool) else shooting)
     stages = _shoot(free_run(records, tape.lags, length), parameters, theta, how)
     best = train(single, parameters, stages[-1].theta, how).after(stages[-1])
-    # Where tighter ties make the error leap, they have pulled the segments off the data.
-    leaps = (a for a, b in pairwise([*stages, best]) if b.error > max(_FOLLOWS, 2 * a.error))
-    if (loose := next(leaps, None)) and _is_sensitive(single, loose.theta):
-        # Made unstable, a model can follow mere noise in segments, though never closely.
-        if loose.error < _FOLLOWS or not (direct and np.isfinite(direct.error)):
-            best = replace(loose, work=best.work)
+    # Where tighter ties make the error leap, they have pulled the segments off the data. With the
+    # loosest ties, or not closely, an unstable model can follow mere noise.
+    bar = _FOLLOWS if direct and np.isfinite(direct.error) else np.inf
+    steps = pairwise([*stages[1:], best])
+    loose = next((a for a, b in steps if b.error > max(_FOLLOWS, 2 * a.error)), None)
+    if loose and loose.error < bar and _is_sensitive(single, loose.theta):
+        best = replace(loose, work=best.work)
     if direct is None:
-        return best
+        with np.errstate(all="ignore"):
+            start = single(np.pad(theta, (0, single.n_states)))
+        if best.error**2 * tape.count <= start.cost:
+            return best
+        direct = train(single, parameters, theta, how)  # the segments led a good start astray
     return replace(min(direct, best, key=lambda t: t.error), work=direct.work + best.work)
 
 
