@@ -9,13 +9,15 @@ _SHORTEST = 256  # one period must hold enough distinct samples to fit a model o
 _LONGEST = 1 << 19
 _INPUT_MISMATCH = 0.05  # RMS difference between periods, relative to that of unrelated signals
 _OUTPUT_MISMATCH = 0.5
+_DRIFT = 0.003  # a drift this small, relative to the output's spread, does no harm
 _TRANSIENT = 1.2  # periods that differ this much more than the late ones have not settled
 
 
 def find_period(record: Record) -> int | None:
     """The length of the period with which the inputs and the outputs repeat, if they do."""
     u = record.inputs[: 2 * _LONGEST]
-    if len(u) < 2 * _SHORTEST or np.isnan(u).any() or not np.ptp(u, axis=0).any():
+    gaps = np.isnan(record.inputs).any() or np.isnan(record.outputs).any()
+    if len(u) < 2 * _SHORTEST or gaps or not np.ptp(u, axis=0).any():
         return None
     mismatch = np.max([_mismatch(column) for column in u.T if np.ptp(column)], axis=0)
     # A slow signal also resembles itself after a short shift, but has not been unlike itself yet.
@@ -26,22 +28,13 @@ def find_period(record: Record) -> int | None:
     period = int(np.argmax(repeats & (mismatch < 2 * mismatch[repeats].min() + 1e-4)))
     while period + 1 < len(mismatch) and mismatch[period + 1] < mismatch[period]:
         period += 1
-    y = record.outputs
-    last, before = y[-period:], y[-2 * period : -period]
-    steady = np.std(last - before, axis=0) <= _OUTPUT_MISMATCH * np.sqrt(2) * np.std(y, axis=0)
-    return period if period >= _SHORTEST and steady.all() else None
+    return period if period >= _SHORTEST and _is_steady(record.outputs, period) else None
 
 
 def average_periods(record: Record, period: int) -> Record:
     """The mean period of `record`, leaving out the samples of its opening transient."""
-    y = record.outputs
-    change = (y[period:] - y[:-period]) / (y.std(axis=0) + 1e-300)
-    chunks = np.array_split(change, max(len(change) // max(period // 32, 32), 2))
-    sizes = np.array([np.sqrt(np.mean(chunk**2, axis=0)).max() for chunk in chunks])
-    calm = np.argmax(sizes <= _TRANSIENT * np.median(sizes[len(sizes) // 2 :]))
-    # A transient lasts a while after it has sunk into the noise.
-    start = min(2 * int(calm) * len(chunks[0]), len(y) - period)
-    padding = -(len(y) - start) % period
+    start = min(_transient(record.outputs, period), len(record) - period)
+    padding = -(len(record) - start) % period
 
     def mean(signal: Array) -> Array:
         padded = np.concatenate([np.full((padding, *signal.shape[1:]), np.nan), signal[start:]])
@@ -49,6 +42,30 @@ def average_periods(record: Record, period: int) -> Record:
 
     names = {"input_names": record.input_names, "output_names": record.output_names}
     return Record(mean(record.inputs), mean(record.y), record.dt, **names)
+
+
+def _transient(y: Array, period: int) -> int:
+    """How many samples pass before the periods of `y` agree as well as they do in the end."""
+    change = (y[period:] - y[:-period]) / (y.std(axis=0) + 1e-300)
+    chunks = np.array_split(change, max(len(change) // max(period // 32, 32), 2))
+    sizes = np.array([np.sqrt(np.mean(chunk**2, axis=0)).max() for chunk in chunks])
+    calm = np.argmax(sizes <= _TRANSIENT * np.median(sizes[len(sizes) // 2 :]))
+    # A transient lasts a while after it has sunk into the noise.
+    return 2 * int(calm) * len(chunks[0])
+
+
+def _is_steady(y: Array, period: int) -> bool:
+    """Whether the settled periods of `y` differ by noise alone.
+
+    Noise has no mean, and sets distant periods no further apart than neighbouring ones.
+    """
+    y = y[min(_transient(y, period), len(y) - 3 * period // 2) :]
+    shifts = period << np.arange(max(len(y) // period - 1, 1).bit_length())
+    distances = np.array([np.mean((y[shift:] - y[:-shift]) ** 2, axis=0) for shift in shifts])
+    drift = np.ptp(distances, axis=0) + 4 * np.mean(y[period:] - y[:-period], axis=0) ** 2
+    noise, variance = distances[0] / 2, y.var(axis=0)
+    repeats = noise <= _OUTPUT_MISMATCH**2 * variance
+    return bool((repeats & (drift <= noise + _DRIFT**2 * variance)).all())
 
 
 def _mismatch(signal: Array) -> Array:
