@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 import decoupled_narx as dn
+from decoupled_narx.base.limits import MAX_BRANCHES, MAX_DEGREE, MAX_KNOTS
 from decoupled_narx.cli import values
 from decoupled_narx.cli.paths import EXISTING, NEW, check_output
 from decoupled_narx.cli.printing import fit_values, json_option, note, print_json
@@ -30,10 +31,14 @@ def _lags_option(role: str, first: int, text: str) -> Decorator:
 @_lags_option("output", 1, "Past outputs; 6 is y(t-1)...y(t-6).")
 @_lags_option("input", 0, "Inputs; 4 is u(t)...u(t-4).")
 @_lags_option("noise", 1, "Past one-step errors; none by default.")
-@click.option("--branches", type=int, help="Number of branches; 0 gives a linear model.")
+@click.option(
+    "--branches",
+    type=click.IntRange(0, MAX_BRANCHES),
+    help="Number of branches; 0 gives a linear model.",
+)
 @click.option("--basis", type=click.Choice(["polynomial", "spline", "tanh"]), help="Their family.")
-@click.option("--degree", type=int, help="Degree of polynomial branches.")
-@click.option("--knots", type=int, help="Inner knots of spline branches.")
+@click.option("--degree", type=click.IntRange(2, MAX_DEGREE), help="Degree of polynomial branches.")
+@click.option("--knots", type=click.IntRange(1, MAX_KNOTS), help="Inner knots of spline branches.")
 @click.option(
     "--loss",
     type=click.Choice(["prediction", "simulation"]),

@@ -120,9 +120,11 @@ def _read(
     model: "dn.Model", file: Path, needs_outputs: bool, reader: dict[str, Any]
 ) -> tuple["dn.Record | None", "Array | None", float | None]:
     """The record if `file` has the outputs, the inputs, and the sample time."""
+    from decoupled_narx.data.files.table import AbsentColumnError
+
     try:
         (record,) = read_for(model, [file], **reader)
-    except ValueError as error:
+    except AbsentColumnError as error:
         if needs_outputs or reader["outputs"] or reader["inputs_from"] or not model.input_names:
             raise
         u, dt = read_inputs_for(model, file, **reader)

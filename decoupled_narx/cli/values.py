@@ -7,7 +7,7 @@ import json
 import re
 from typing import Any
 
-from decoupled_narx.base.limits import MAX_LAG, check_limit
+from decoupled_narx.base.limits import MAX_LAG, MAX_REGRESSORS, check_limit
 
 
 def lags(text: str, first: int) -> Any:
@@ -19,6 +19,7 @@ def lags(text: str, first: int) -> Any:
     if text.startswith("["):
         return json.loads(text)
     channels = [_channel_lags(part.strip(), first) for part in text.split("/")]
+    check_limit(sum(map(len, channels)), MAX_REGRESSORS, "regressors", "use fewer lags")
     return channels if len(channels) > 1 else channels[0]
 
 

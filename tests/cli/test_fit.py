@@ -110,7 +110,7 @@ def test_ctrl_c_keeps_the_best_model(shell, record, monkeypatch):
         ("--input-lags 99999999999", "past the limit"),
         ("--input-lags 900", "regressors are past the limit"),
         ("--input-lags [1.5]", "whole number"),
-        ("--branches 9999", "--branches 9999 is past the limit"),
+        ("--branches 9999", "not in the range 0<=x<=500"),
         ("--basis tanh", "--degree 3 belongs to"),
         ("--init best", "'hessian'"),
         ("--shooting maybe", "'on' or 'off'"),
@@ -118,6 +118,9 @@ def test_ctrl_c_keeps_the_best_model(shell, record, monkeypatch):
         ("--rows :900", "300 row"),
         ("--rows :3", "sample"),
         ("--dt 0", "positive"),
+        ("--rate inf", "rate must be a positive"),
+        ("--encoding klingon", "no encoding 'klingon'"),
+        ("--input-lags 400 --branches 400", "parameters are past the limit"),
         ("--dt 1 --time t", "steps of 1"),
         ("--time-limit nan", "--time-limit must be"),
         ("absent.csv", "does not exist"),
@@ -161,6 +164,13 @@ silverbox/SNLS80mV.mat --input V1 --output V2 --rate 610.35
 soft_robot/softRobot.mat --input pose[0] --output pose[1],pose[2],pose[3]
 wiener_hammerstein/WienerHammerBenchmark.csv --input uBenchMark --output yBenchMark --rate fs
 """.strip().splitlines()
+
+
+def test_every_public_recording_is_listed(public_data):
+    files = [path for path in public_data.glob("*/*") if path.suffix not in (".md", ".txt")]
+    listed = " ".join(RECORDINGS).split()
+    assert files
+    assert [path for path in files if path.relative_to(public_data).as_posix() not in listed] == []
 
 
 @pytest.mark.parametrize("recording", RECORDINGS, ids=lambda line: line.split()[0])

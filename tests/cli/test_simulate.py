@@ -79,6 +79,13 @@ def test_a_time_series_runs_from_rest_or_past_the_end_of_its_file(shell):
         )
 
 
+def test_a_bad_output_cell_is_an_error_but_an_empty_column_is_not(shell, model):
+    Path("a.csv").write_text("force,heat,position,speed\n1,2,3,4\n1,2,3,4\n1,2,oops,4\n")
+    assert "row 4, column 'position'" in shell.refusal("simulate model.json a.csv")
+    Path("a.csv").write_text("force,heat,position,speed\n1,2,,\n1,2,,\n")
+    assert shell.json("simulate model.json a.csv")["scores"] is None
+
+
 def test_a_run_that_diverges_names_the_sample(shell):
     dn.Model(dn.Lags.of(1, 0, n_inputs=0), dn.Polynomial([[2]], [1.0])).save("square.json")
     dn.write_csv("past.csv", {"y": [2.0]})

@@ -42,6 +42,36 @@ def test_one_dropped_sample_is_not_taken_for_rounding():
     assert (np.flatnonzero(np.isnan(record.y)).tolist(), record.dt) == ([500], 0.001)
 
 
+@pytest.mark.parametrize("n", [4, 6, 10, 20, 50, 100, 1000])
+@pytest.mark.parametrize("rate", [450, 512, 666, 750, 850, 900, 950, 980, 999])
+@pytest.mark.parametrize("start", [0, 0.0003, 17.0007])
+def test_rounding_never_becomes_a_gap_in_silence(caplog, n, rate, start):
+    t = (start + np.arange(n) / rate).round(3)
+    assert len(read(t, rate=rate)) == n
+    assert not caplog.text
+    try:
+        assert len(read(t)) == n or "may be rounding or a dropped sample" in caplog.text
+    except ValueError as error:
+        assert "give dt=" in str(error)
+
+
+@pytest.mark.parametrize("dropped", [[1], [18], [3, 10, 16], [2, 6, 10, 14, 17]])
+def test_a_gap_never_becomes_rounding_in_silence(caplog, dropped):
+    t = np.delete(np.arange(20), dropped) / 1000
+    assert np.flatnonzero(np.isnan(read(t, rate=1000).y)).tolist() == dropped
+    assert len(read(t / 4)) == 20  # the stamps' digits are finer than their steps
+    assert not caplog.text
+    read(t)
+    assert f"step in row {dropped[0]} may be rounding" in caplog.text
+
+
+def test_date_serial_numbers_are_days_and_say_so(caplog):
+    assert read(np.arange(30_000, 90_000, 60)).dt == 60
+    assert not caplog.text
+    assert read((46095.5 + np.arange(200) / 1440).round(6)).dt == pytest.approx(1 / 1440, rel=1e-5)
+    assert "the sample time is in days" in caplog.text
+
+
 def test_a_gap_among_coarse_stamps_needs_the_rate():
     t = np.delete(np.arange(3000) / 750, [700, 701, 2000]).round(3)
     with pytest.raises(ValueError, match="give dt="):

@@ -140,7 +140,7 @@ def _clock(
     if dt is not None and rate is not None:
         raise ValueError("give dt or rate, not both")
     dt, rate = (file.setting(x) if isinstance(x, str) else x for x in (dt, rate))
-    if rate is not None and not rate > 0:
+    if rate is not None and not 0 < rate < np.inf:
         raise ValueError(f"the sample rate must be a positive number, not {rate!r}")
     dt = sample_time(1 / rate if rate else dt)
 

@@ -1,6 +1,8 @@
 """A file or frame opened as a table, with its columns turned into numbers."""
 
+import codecs
 import csv
+import logging
 import os
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -20,7 +22,7 @@ from decoupled_narx.data.files import arrays
 from decoupled_narx.data.files.cells import parse_numbers
 from decoupled_narx.data.files.spreadsheet import read_spreadsheet
 from decoupled_narx.data.files.stamps import elapsed_seconds
-from decoupled_narx.data.files.table import Column, Key, Table
+from decoupled_narx.data.files.table import AbsentColumnError, Column, Key, Table
 from decoupled_narx.data.files.text import read_text
 
 _SPREADSHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -30,6 +32,8 @@ _ARRAY_READERS = {
     ".npz": arrays.read_npz,
     **dict.fromkeys((".h5", ".hdf5", ".hdf", ".he5"), arrays.read_hdf5),
 }
+# A spreadsheet's date serial numbers, from 1982 to 2064.
+_SERIALS = (30_000, 60_000)
 # What the libraries raise on a file that is cut short or of another format.
 _DAMAGE = (
     *(OSError, EOFError, IndexError, TypeError, BadZipFile, zlib.error, csv.Error),
@@ -53,6 +57,10 @@ class Form:
         whole_number(self.header or 0, "header")
         if self.separator is not None and len(self.separator.encode()) != 1:
             raise ValueError(f"separator must be one character, not {self.separator!r}")
+        try:
+            codecs.lookup(self.encoding or "utf-8")
+        except LookupError:
+            raise ValueError(f"there is no encoding {self.encoding!r}; try 'cp1252'") from None
 
 
 @dataclass(frozen=True)
@@ -84,6 +92,11 @@ class Source:
         cells, t = self._numbers(self._single(key))
         if cells.dtype.is_temporal() or t[0] is None:
             t = elapsed_seconds(cells, self.form.day_first)
+        elif t.is_between(*_SERIALS).all():
+            logging.getLogger("decoupled_narx").warning(
+                f"decoupled_narx: column {key!r} starts at {t[0]:g}. If that is a spreadsheet's "
+                "date number, the sample time is in days; for seconds, format the cells as dates."
+            )
         return self._checked(cells, t.fill_nan(None), key, "a time")
 
     def row(self, sample: int) -> str:
@@ -114,7 +127,7 @@ class Source:
             cell = "an empty cell" if cells[sample] in (None, "") else repr(str(cells[sample])[:80])
             raise ValueError(f"{self.row(sample)}, column {key!r}: {cell} is not {kind}")
         if values.is_nan().all():
-            raise ValueError(f"column {key!r} has no numbers")
+            raise AbsentColumnError(f"column {key!r} has no numbers")
         return values.to_numpy()
 
 
@@ -129,7 +142,8 @@ def opened(source: Any, rows: slice, form: Form) -> Iterator[Source]:
     try:
         yield Source(_file_table(path, form), rows, form)
     except ValueError as error:
-        raise ValueError(f"{path}: {error}") from None
+        kind = AbsentColumnError if isinstance(error, AbsentColumnError) else ValueError
+        raise kind(f"{path}: {error}") from None
 
 
 def _file_table(path: Path, form: Form) -> Table:

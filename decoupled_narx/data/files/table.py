@@ -13,6 +13,10 @@ Key = str | int
 _LISTED = 40
 
 
+class AbsentColumnError(ValueError):
+    """A column that was asked for is not there, or is empty."""
+
+
 @dataclass(frozen=True)
 class Column:
     """One signal of a source, loaded only if it is asked for.
@@ -53,7 +57,7 @@ class Table:
         if str(key).removeprefix("-").isdecimal() and -count <= int(key) < count:
             column = self.columns[int(key)]
             return [(column.name if self.headed else "", column)]
-        raise ValueError(f"there is no column {key!r}; {self.choices()}")
+        raise AbsentColumnError(f"there is no column {key!r}; {self.choices()}")
 
     def named(self, name: str) -> Column | None:
         """The column that `name` matches most closely, if there is one."""

@@ -27,7 +27,9 @@ def read_text(
     header: int | None,
 ) -> Table:
     """Read a text file; the options are those of `read_record`."""
-    decoded = UnicodeDammit(path.read_bytes(), user_encodings=[encoding or "utf-8", "cp1252"])
+    if not (content := path.read_bytes()):
+        raise ValueError("the file is empty, with no rows of numbers")
+    decoded = UnicodeDammit(content, user_encodings=[encoding or "utf-8", "cp1252"])
     text = decoded.unicode_markup or ""
     if "\r" in text:
         text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")

@@ -1,5 +1,6 @@
 """The even grid behind time stamps that are rounded, jitter or skip samples."""
 
+import logging
 from collections.abc import Callable
 
 import numpy as np
@@ -11,6 +12,8 @@ _JITTER = 0.2
 # Gaps may add this many samples for each one read, or `_SHORT_GAP` in all.
 _GAP_RATIO = 10
 _SHORT_GAP = 10_000
+# It takes this many odd steps to tell rounding, which spaces them evenly, from dropped samples.
+_EVIDENCE = 6
 
 
 def even_grid(
@@ -20,6 +23,28 @@ def even_grid(
 
     `dt` is the sample time if it is known, and `row` says where a stamp is, for messages.
     """
+    samples, found = _grid(t, dt, row)
+    if not dt and (odd := _doubtful_step(t)) is not None:
+        dropped = samples[-1] + 1 - len(t)
+        logging.getLogger("decoupled_narx").warning(
+            f"decoupled_narx: the uneven step in {row(odd + 1)} may be rounding or a dropped "
+            f"sample. The time was read as steps of {found:g} with {dropped} sample(s) missing; "
+            "give the sample time or rate to settle it."
+        )
+    return samples, found
+
+
+def _doubtful_step(t: Array) -> int | None:
+    """The first odd step, if all are one or two of the last digit and few are of one kind."""
+    steps = np.diff(t)
+    if len(t) < 3 or not 1.5 * steps.min() < steps.max() < 2.5 * steps.min():
+        return None
+    long = steps > 1.5 * steps.min()
+    odd = np.flatnonzero(long if long.mean() <= 0.5 else ~long)
+    return int(odd[0]) if len(odd) < _EVIDENCE and _rounding(t).max() > steps.min() / 2 else None
+
+
+def _grid(t: Array, dt: float | None, row: Callable[[int], str]) -> tuple[Indices, float | None]:
     if len(t) < 2:
         return np.arange(len(t)), dt
     steps = np.diff(t)
@@ -70,6 +95,9 @@ def even_grid(
 
 def _coarse_sample_time(t: Array, rounding: float, dt: float | None) -> float | None:
     """The sample time if rounding alone makes the steps uneven, as with 750 Hz in whole ms."""
+    # Rounding moves stamps by less than one last digit in all; a dropped sample, by one or more.
+    if dt and np.ptp(t - dt * np.arange(len(t))) < 0.9995 * rounding:
+        return dt
     slope, offsets = _line(np.arange(len(t), dtype=np.float64), t)
     steps = np.diff(t)
     uneven = np.count_nonzero(abs(steps - np.median(steps)) > rounding / 2)
@@ -82,7 +110,7 @@ def _coarse_sample_time(t: Array, rounding: float, dt: float | None) -> float | 
 
 def _is_periodic(places: Indices) -> bool:
     spacing = np.diff(places)
-    return len(spacing) > 4 and bool(np.ptp(np.quantile(spacing, [0.1, 0.9])) <= 1)
+    return len(places) >= _EVIDENCE and bool(np.ptp(np.quantile(spacing, [0.1, 0.9])) <= 1)
 
 
 def _line(samples: Array, t: Array) -> tuple[float, Array]:
