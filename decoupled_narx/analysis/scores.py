@@ -96,7 +96,9 @@ def _error_and_spread(measured: ArrayLike, modelled: ArrayLike) -> tuple[Array, 
     known = ~np.isnan(y - estimate)
     if not known.any(axis=0).all():
         raise ValueError("no sample is left to score: the record is too short, or all missing")
-    return np.sqrt(np.mean((y - estimate) ** 2, axis=0, where=known)), y.std(axis=0, where=known)
+    # About one of its own samples, a constant has a spread of exactly zero.
+    spread = np.std(y - y.max(axis=0, where=known, initial=-np.inf), axis=0, where=known)
+    return np.sqrt(np.mean((y - estimate) ** 2, axis=0, where=known)), spread
 
 
 def _per_output(values: Array) -> float | Array:
