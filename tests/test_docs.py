@@ -89,3 +89,10 @@ def test_every_public_argument_is_documented():
         if absent or not docstring:
             missing.append(f"{function.__module__}.{function.__qualname__}: {absent}")
     assert not missing, "\n".join(missing)
+
+
+def test_the_api_reference_has_every_public_name():
+    listed = set(re.findall(r"^::: (\S+)", (ROOT / "docs/api.md").read_text("utf-8"), re.MULTILINE))
+    modules = [dn, *filter(inspect.ismodule, (getattr(dn, name) for name in dn.__all__))]
+    public = {f"{module.__name__}.{name}" for module in modules for name in module.__all__}
+    assert public - listed == {module.__name__ for module in modules[1:]}

@@ -24,10 +24,10 @@ _ROUNDING = 1e-11  # a signal this small, relative to what it came from, is take
 
 
 def residuals(model: Model, records: Records, *, loss: Loss | None = None) -> list[Array]:
-    """Measured minus modelled outputs: an array (samples, outputs) per record, NaN where unknown.
+    """Measured minus modelled outputs: an array (samples, outputs) for each of `records`.
 
     They are those of a free run for the `loss` "simulation", and of one-step prediction for
-    "prediction". By default the loss is the one that `model` was fitted to.
+    "prediction", with NaN where unknown. By default the loss is the one that `model` was fitted to.
     """
     one_of(loss, "loss", (None, *LOSSES))
     matched, n = model.matched(records), model.lags.n_outputs

@@ -21,7 +21,7 @@ ChannelLags = tuple[tuple[int, ...], ...]
 
 @dataclass(frozen=True)
 class Lags:
-    """The lags of each output, input and noise channel. Build one with `Lags.of`."""
+    """The lags of each channel of the `outputs`, `inputs` and `noise`. Build one with `Lags.of`."""
 
     outputs: ChannelLags
     inputs: ChannelLags
@@ -66,7 +66,7 @@ class Lags:
     def for_record(
         cls, record: Record, output_lags: LagSpec, input_lags: LagSpec, noise_lags: LagSpec = 0
     ) -> "Lags":
-        """`Lags.of` for the channels of `record`."""
+        """`output_lags`, `input_lags` and `noise_lags` as in `Lags.of`, for `record`."""
         counts = {"n_outputs": len(record.output_names), "n_inputs": len(record.input_names)}
         return cls.of(output_lags, input_lags, noise_lags, **counts)
 
@@ -127,7 +127,7 @@ class Lags:
         return int(self.delay.max(initial=0))
 
     def keeping(self, keep: Mask) -> "Lags":
-        """These lags with only the marked regressors."""
+        """These lags with only the regressors that the mask `keep` marks."""
         kept = tuple(
             tuple(self.delay[keep & (self.channel == channel)].tolist())
             for channel in range(len(self._channels))
@@ -136,7 +136,7 @@ class Lags:
         return Lags(kept[:n], kept[n:-n], kept[-n:])
 
     def channel_names(self, input_names: Names, output_names: Names) -> Names:
-        """The names of the columns [y, u, e]; noise names avoid the user's own."""
+        """The names of the columns [y, u, e]: `output_names`, `input_names`, and new ones for e."""
         taken = output_names + input_names
         noise = ("e",) if self.n_outputs == 1 else tuple(f"e_{name}" for name in output_names)
         while set(noise) & set(taken):
@@ -144,7 +144,7 @@ class Lags:
         return taken + noise
 
     def labels(self, input_names: Names, output_names: Names) -> list[str]:
-        """Each regressor as text, such as ``y(t-1)``."""
+        """Each regressor as text, such as ``y(t-1)``, from `input_names` and `output_names`."""
         names = self.channel_names(input_names, output_names)
         return [
             f"{names[channel]}(t{f'-{delay}' if delay else ''})"
@@ -152,11 +152,11 @@ class Lags:
         ]
 
     def offsets(self, width: int) -> Indices:
-        """Where each regressor lies in flattened signals, relative to the start of its row."""
+        """Where each regressor lies in flattened signals of `width` columns, from its row."""
         return self.channel - self.delay * width
 
     def gather(self, signals: Array, rows: Indices) -> Array:
-        """The regressors (rows, m) at `rows` of the side-by-side signals [y, u, e]."""
+        """The regressors (rows, m) at `rows` of the side-by-side `signals` [y, u, e]."""
         width = signals.shape[1]
         return signals.ravel().take(rows[:, None] * width + self.offsets(width))
 

@@ -109,7 +109,10 @@ class Record:
         return f"Record({len(self)} samples, {signals}{f', dt={self.dt:g}' if self.dt else ''})"
 
     def matched(self, input_names: Names, output_names: Names, dt: float | None) -> "Record":
-        """This record with its channels in the given order; an error if it is of another kind."""
+        """This record with its channels in the order of `input_names` and `output_names`.
+
+        It is an error if it has other channels, or a sample time other than `dt`.
+        """
         check_sample_time(self.dt, dt)
         inputs = channel_order(self.input_names, input_names, "input")
         outputs = channel_order(self.output_names, output_names, "output")

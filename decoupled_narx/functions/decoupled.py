@@ -100,7 +100,7 @@ class DecoupledFunction:
         return n * (m + 1) + sum(m + n - 2 + branch.n_parameters for branch in self.branches)
 
     def branch_values(self, z: ArrayLike, order: int = 0) -> Array:
-        """g(Vᵀ z), or its derivative of `order` in each x_i, as (..., r)."""
+        """g(Vᵀ z) at the points `z`, or its derivative of `order` in each x_i, as (..., r)."""
         x = as_points(z, self.n_inputs) @ self.V
         for i, branch in enumerate(self.branches):
             x[..., i] = branch(x[..., i], order)
@@ -145,7 +145,7 @@ class DecoupledFunction:
         return Polynomial(expanded.exponents, expanded.coefficients, origin)
 
     def inner_map(self, origin: Array) -> tuple[Array, Array]:
-        """The matrix and offset from z − origin to the n linear parts and the r variables s."""
+        """The matrix and offset from z − `origin` to the n linear parts and the r variables s."""
         centers, scales = np.reshape([(g.center, g.scale) for g in self.branches], (-1, 2)).T
         matrix = np.vstack([self.A, (self.V / scales).T])
         offset = np.concatenate([self.c + self.A @ origin, (origin @ self.V - centers) / scales])

@@ -70,7 +70,7 @@ class Polynomial:
 
     @classmethod
     def from_sympy(cls, expressions: Any, variables: Sequence["sympy.Symbol"]) -> "Polynomial":
-        """Read one SymPy expression, or a list with one per output, in `variables`."""
+        """Read SymPy `expressions` in `variables`: a single one, or a list with one per output."""
         from decoupled_narx.functions.symbolic import parse_polynomial
 
         return cls(*parse_polynomial(expressions, variables))

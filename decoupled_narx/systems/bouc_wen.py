@@ -25,7 +25,7 @@ _SETTLING = 8192  # samples that are run before the response counts as periodic
 
 
 class BoucWenState(NamedTuple):
-    """Displacement (m), velocity (m/s) and hysteretic force (N). The default is rest."""
+    """The `displacement` (m), `velocity` (m/s) and force of `hysteresis` (N); by default rest."""
 
     displacement: float = 0.0
     velocity: float = 0.0
