@@ -27,7 +27,8 @@ def main(options: Options) -> None:
     print_table(header, map(_narmax_row, FAMILIES))
     print_table(["Input", "Noise", "Forward: exact of 100", "l1: exact of 100"], _sparse_rows())
     header = ["σ_v", "σ_w", "One-step", "Published", "Free-run", "Published", "`loss` unset"]
-    print_table([*header, "Chose free-run, of 12", "CPU s, unset"], map(_chen_row, CHEN))
+    header += ["Chose free-run, of 12", "Diverged, of 36", "CPU s, unset"]
+    print_table(header, map(_chen_row, CHEN))
 
 
 def driven(model: dn.Model, u: Array, e: Array) -> dn.Record:
@@ -143,11 +144,16 @@ def _chen_row(noise: tuple[float, float]) -> list[object]:
         test, start = dn.systems.chen(seed=FIRST_SEED + seed), time.process_time()
         model = dn.identify(record, loss=loss, n_jobs=1, progress=False, **structure).model
         seconds = time.process_time() - start
-        return dn.rmse(test.y, model.simulate(test.u)) ** 2, model.loss == "simulation", seconds
+        try:
+            error = dn.rmse(test.y, model.simulate(test.u)) ** 2
+        except dn.DivergenceError:
+            error = np.inf
+        return error, model.loss == "simulation", seconds
 
     seeds, losses = range(FIRST_SEED, FIRST_SEED + 12), ("prediction", "simulation", None)
     results = np.array([[measured(seed, loss) for seed in seeds] for loss in losses])
     (one_step, free_run, unset), published = np.median(results[:, :, 0], axis=1), CHEN[noise]
     pairs = one_step, f"{published[0]:g}", free_run, f"{published[1]:g}"
     chosen, seconds = int(results[2, :, 1].sum()), np.median(results[2, :, 2])
-    return [*(f"{sigma:g}" for sigma in noise), *pairs, unset, chosen, seconds]
+    diverged = np.isinf(results[:, :, 0]).sum()
+    return [*(f"{sigma:g}" for sigma in noise), *pairs, unset, chosen, diverged, seconds]

@@ -7,6 +7,7 @@ from statsmodels.tsa.statespace.sarimax import SARIMAX
 
 import decoupled_narx as dn
 from benchmarks.noise import FAMILIES, narmax_fit
+from decoupled_narx.estimation.poles import excess_radii
 
 A, B, C = [1, -1.5, 0.7], [0, 1, 0.5], [1, -1, 0.2]
 U, E = np.random.default_rng(0).normal(size=(2, 2000)) * [[1], [0.3]]
@@ -53,6 +54,21 @@ def test_the_predictor_is_stable_even_with_zeros_on_the_circle(noise):
     record = dn.Record(U, lfilter(B, A, U) + lfilter(noise, A, E))
     model = fit(record[:100], noise_lags=2)
     assert np.abs(np.roots([1, *model.function.A[0, -2:]])).max() < 1
+
+
+@pytest.mark.parametrize("predictor", [False, True])
+def test_the_push_on_unstable_poles_has_exact_derivatives(predictor):
+    lags = dn.Lags.of([1, 3], 0, 2, n_outputs=2)
+    weights = np.random.default_rng(0).normal(size=(2, len(lags)))
+    excess, slopes = excess_radii(weights, lags, predictor=predictor)
+
+    def total(change):
+        return excess_radii(weights + change, lags, predictor=predictor)[0].sum()
+
+    steps = 1e-6 * np.eye(weights.size).reshape(-1, *weights.shape)
+    assert len(excess) > 1
+    expected = [(total(h) - total(-h)) / 2e-6 for h in steps]
+    np.testing.assert_allclose(slopes.sum(axis=0).ravel(), expected, atol=1e-7)
 
 
 def test_the_innovations_form_of_armax_is_its_difference_equation():
