@@ -21,7 +21,7 @@ def real_array(values: ArrayLike, name: str, *, missing: bool = False) -> Array:
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be an array of real numbers: {error}") from None
     if np.ma.is_masked(values):
-        array[np.ma.getmaskarray(values)] = np.nan
+        array[np.ma.asarray(values).mask] = np.nan
     bad = np.atleast_1d(np.isinf(array) if missing else ~np.isfinite(array))
     if bad.any():
         where = tuple(np.argwhere(bad)[0])

@@ -1,6 +1,7 @@
 """Numba settings for every compiled loop, and the notice that compiling has begun."""
 
 import logging
+import multiprocessing
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -36,7 +37,8 @@ class _Notice(event.Listener):
 
     def on_start(self, compilation: Any) -> None:
         module = compilation.data["dispatcher"].py_func.__module__ or ""
-        if module.startswith("decoupled_narx") and not self.given:
+        in_worker = multiprocessing.current_process().name != "MainProcess"
+        if module.startswith("decoupled_narx") and not self.given and not in_worker:
             self.given = True
             logging.getLogger("decoupled_narx").warning(
                 "decoupled_narx: compiling for this machine; this takes a few seconds, once."

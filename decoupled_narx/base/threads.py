@@ -3,8 +3,10 @@
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cache
 
-from threadpoolctl import threadpool_limits
+import scipy.linalg  # noqa: F401  (its BLAS has to be loaded to be found)
+from threadpoolctl import ThreadpoolController
 
 _lock, _limits, _users = threading.Lock(), ExitStack(), 0
 
@@ -15,7 +17,7 @@ def single_threaded_blas() -> Iterator[None]:
     global _users
     with _lock:
         if _users == 0:
-            _limits.enter_context(threadpool_limits(1, user_api="blas"))
+            _limits.enter_context(_controller().limit(limits=1, user_api="blas"))
         _users += 1
     try:
         yield
@@ -24,3 +26,9 @@ def single_threaded_blas() -> Iterator[None]:
             _users -= 1
             if _users == 0:
                 _limits.close()
+
+
+@cache
+def _controller() -> ThreadpoolController:
+    """Finding the libraries takes as long as a small fit, so it is done once."""
+    return ThreadpoolController()

@@ -9,7 +9,7 @@ from decoupled_narx.data.record import Record
 from decoupled_narx.estimation.structure import Structure
 from decoupled_narx.estimation.tails import levelled
 from decoupled_narx.estimation.training import Trained, Training
-from decoupled_narx.estimation.validation import Fold, relative_error, stretches
+from decoupled_narx.estimation.validation import Fold, stretches, typical_error
 from decoupled_narx.functions.decoupled import DecoupledFunction, StaticMap
 from decoupled_narx.model.coverage import Coverage, output_scale
 from decoupled_narx.model.narx import Loss, Model
@@ -77,9 +77,10 @@ def _with_tails(
 
 
 def _levelled(trained: Trained, *, wide: bool) -> DecoupledFunction:
-    f, seen = trained.function, trained.seen
-    assert isinstance(f, DecoupledFunction)
-    return levelled(f, seen, wide=wide).canonical(seen.regressors(seen.sample(2000)))
+    seen = trained.seen
+    return levelled(trained.decoupled, seen, wide=wide).canonical(
+        seen.regressors(seen.sample(2000))
+    )
 
 
 def _is_stable(f: DecoupledFunction, structure: Structure) -> bool:
@@ -98,4 +99,4 @@ def _best_settling(f: StaticMap, records: Sequence[Record], seen: Tape) -> int:
         return 0
     scale = output_scale(seen.targets)
     choices = [0, *(lags.longest + extra for extra in _SETTLING)]
-    return min(choices, key=lambda rows: relative_error(probes.errors(f, lags, scale, rows)))
+    return min(choices, key=lambda rows: typical_error([probes.errors(f, lags, scale, rows)]))

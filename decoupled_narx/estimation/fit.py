@@ -77,7 +77,7 @@ class Fit:
 
     @classmethod
     def of(cls, model: Model, trained: Trained, structure: str, records: list[Record]) -> "Fit":
-        """The fit of `model`, which came from `trained`, scored on `records`."""
+        """The fit of `model`, which has this `structure` and was `trained` on `records`."""
         scores = []
         for horizon in 1, None:
             try:

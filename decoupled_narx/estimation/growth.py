@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from decoupled_narx.base.arrays import Array
+from decoupled_narx.base.arrays import Array, Indices
 from decoupled_narx.estimation.shrinkage import typical_spread
 from decoupled_narx.estimation.structure import Structure
 from decoupled_narx.functions.decoupled import DecoupledFunction
@@ -95,7 +95,7 @@ def _spanning(
 
 def _best(
     parameters: DecoupledParameters, theta: Array, tape: Tape, count: int, wanted: int
-) -> Array:
+) -> Indices:
     """Which of the last `count` branches to keep, by forward selection on the linearised error."""
     error = SquaredError(tape, parameters, free_states=tape.free)
     x, size = np.pad(theta, (0, error.n_states)), len(parameters.basis)

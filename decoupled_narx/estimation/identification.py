@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
-from joblib import Parallel
 
 from decoupled_narx.base.arrays import whole_number
 from decoupled_narx.base.threads import single_threaded_blas
@@ -15,18 +14,22 @@ from decoupled_narx.data.record import Records, as_records
 from decoupled_narx.estimation.finishing import finished
 from decoupled_narx.estimation.fit import Fit
 from decoupled_narx.estimation.pruning import pruned
-from decoupled_narx.estimation.refinement import not_negative, objectives
-from decoupled_narx.estimation.search import choice, preparation
-from decoupled_narx.estimation.search.bench import Bench, Clock, Stopped, progress_bar
-from decoupled_narx.estimation.search.delays import dead_times
+from decoupled_narx.estimation.refinement import not_negative
+from decoupled_narx.estimation.search.bench import Bench, Stopped, progress_bar
+from decoupled_narx.estimation.search.finals import Refit, winner
+from decoupled_narx.estimation.search.preparation import prepared
+from decoupled_narx.estimation.search.report import reported
 from decoupled_narx.estimation.search.space import Space, allowed_bases
 from decoupled_narx.estimation.search.strategy import explore
+from decoupled_narx.estimation.search.workers import Clock, checked_jobs, pool
 from decoupled_narx.estimation.starts import Init
 from decoupled_narx.estimation.training import Training
 from decoupled_narx.functions.branch import Family
 from decoupled_narx.model.narx import Loss
+from decoupled_narx.optimize.solver import Status
 
 _SEARCH_TIME = 0.7  # the part of a time limit that is not kept for the last fit
+_START_UP = 10  # seconds of a time limit from which it pays to start processes
 
 
 def identify(
@@ -106,6 +109,7 @@ def identify(
     Examples
     --------
     >>> import numpy as np
+    >>> from decoupled_narx import Record
     >>> u = np.random.default_rng(0).normal(size=400)
     >>> fit = identify(Record(u, np.tanh(u)), output_lags=0, input_lags=0, branches=1, basis="tanh")
     >>> fit.model.simulate([0.5]).round(3)
@@ -113,63 +117,42 @@ def identify(
     """
     began, given = time.time(), as_records(records)
     own = [] if validation is None else as_records([*given, *as_records(validation)])[len(given) :]
-    space = Space.of(
-        given,
-        (output_lags, input_lags, noise_lags),
-        branches,
-        allowed_bases(basis, degree, knots),
-        (),
-        init,
-    )
-    losses = objectives(loss, horizon, any(space.noise), shooting)
-    space = replace(space, objectives=tuple(losses))
+    lags, bases = (output_lags, input_lags, noise_lags), allowed_bases(basis, degree, knots)
+    space = Space.of(given, lags, branches, bases, (loss, horizon, shooting), init)
     limit = math.inf if time_limit is None else _positive(time_limit, "time_limit")
     clock = Clock(began + _SEARCH_TIME * limit)
-    how = Training(
-        shrinkage=not_negative(shrinkage, "shrinkage"),
-        shrink_linear=space.has_open_lags,
-        monitor=clock,
-    )
-    rng, effort = np.random.default_rng(whole_number(seed, "seed")), _positive(effort, "effort")
-    workers = Parallel(_checked_jobs(n_jobs), prefer="threads", return_as="generator")
+    shrinkage, n_jobs = not_negative(shrinkage, "shrinkage"), checked_jobs(n_jobs)
+    how = Training(shrinkage=shrinkage, shrink_linear=space.has_open_lags, monitor=clock)
+    rng = np.random.default_rng(whole_number(seed, "seed"))
+    data = prepared(given, own, space, _positive(effort, "effort"))
+    workers = pool(n_jobs, processes=data.has_many_small_fits and limit > _START_UP)
 
     with single_threaded_blas(), workers, progress_bar(progress) as bar:
-        data = preparation.prepared(given, own, space)
-        bench = Bench(
-            data.folds, data.scale, how, shooting, effort * data.budget, clock, workers, bar, rng
-        )
-        try:
-            with suppress(Stopped):
-                explore(
-                    bench,
-                    space,
-                    dead_times(data.records) if space.inputs is None else (),
-                    data.slow,
-                )
-            stopped, clock.deadline = clock(), began + limit
-            best = choice.chosen(bench.candidates, space)
-            trained = choice.refitted(best, data.records, bench, effort)
-        except KeyboardInterrupt:
-            if not any(math.isfinite(candidate.error) for candidate in bench.candidates):
-                raise
-            clock.interrupted, bench.parallel = True, Parallel(1)
-            stopped, best = clock(), choice.chosen(bench.candidates, space)
-            trained = choice.refitted(best, data.records, bench, effort)
-        structure = best.structure
+        bench = Bench(data, how, shooting, clock, workers, bar, rng)
+        best = _searched(bench, space, began + limit)
+        trained, structure = best.trained, best.candidate.structure
         if prune:
             trained, structure = pruned(trained, structure, data.records, how)
         model, trained = finished(trained, structure, data.records, replace(how, monitor=None))
         fit = Fit.of(model, trained, str(structure), given + own)
-        return choice.reported(replace(fit, status=stopped or fit.status), best, bench, data, space)
+        return reported(fit, best.candidate, bench, space)
+
+
+def _searched(bench: Bench, space: Space, deadline: float) -> Refit:
+    """Explore `space` and refit the best candidate. After Ctrl-C, take it as it stands."""
+    try:
+        with suppress(Stopped):
+            explore(bench, space)
+        bench.stopped, bench.clock.deadline = bench.clock(), deadline
+        return winner(bench, space)
+    except KeyboardInterrupt:
+        if not any(math.isfinite(candidate.error) for candidate in bench.candidates):
+            raise
+        bench.clock.interrupted, bench.stopped = True, Status.INTERRUPTED
+        return winner(bench, space)
 
 
 def _positive(value: float, name: str) -> float:
     if not_negative(value, name) == 0:
         raise ValueError(f"{name} must be more than 0")
     return float(value)
-
-
-def _checked_jobs(n_jobs: int) -> int:
-    if n_jobs == 0 or isinstance(n_jobs, bool) or not isinstance(n_jobs, int | np.integer):
-        raise ValueError(f"n_jobs must be a number of workers, or -1 for all cores, not {n_jobs!r}")
-    return int(n_jobs)

@@ -90,4 +90,4 @@ def relagged(
 
 
 def _least_squares(w: Array, y: Array) -> Array:
-    return np.linalg.lstsq(w.T @ w, w.T @ y)[0]
+    return np.linalg.lstsq(w.T @ w, w.T @ y)[0].astype(float)

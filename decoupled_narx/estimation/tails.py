@@ -34,7 +34,7 @@ def levelled(f: DecoupledFunction, seen: Tape, *, wide: bool) -> DecoupledFuncti
     if not f.branches or f.branches[0].family == "tanh":
         return f
     ranges = extremes(seen, f.V)
-    branches = [_ended(g, *ends, wide) for g, ends in zip(f.branches, ranges, strict=True)]
+    branches = [_ended(g, ends, wide) for g, ends in zip(f.branches, ranges, strict=True)]
     f = DecoupledFunction(f.V, f.W, branches, f.A, f.c)
     z = seen.regressors(seen.sample(4000))
     x, g = z @ f.V, f.branch_values(z)
@@ -47,8 +47,8 @@ def levelled(f: DecoupledFunction, seen: Tape, *, wide: bool) -> DecoupledFuncti
     return steadier if radius(steadier.A, seen.lags) < 1 - MARGIN else f
 
 
-def _ended(branch: Branch, least: float, most: float, wide: bool) -> Branch:
-    middle, half = (least + most) / 2, (most - least) / 2 or branch.scale
+def _ended(branch: Branch, ends: Array, wide: bool) -> Branch:
+    middle, half = ends.mean(), np.ptp(ends) / 2 or branch.scale
     if branch.family == "polynomial":
         reach = half * math.cosh(math.acosh(_ERROR_GROWTH) / branch.degree)  # Chebyshev's bound
         lower, upper = middle - reach, middle + reach
@@ -57,7 +57,7 @@ def _ended(branch: Branch, least: float, most: float, wide: bool) -> Branch:
         if lower < upper:
             center, scale = (lower + upper) / 2, (upper - lower) / 2
             s = PowerSeries([(center - branch.center) / branch.scale, scale / branch.scale])
-            pieces = PowerSeries(branch.pieces[0])(s).coef
+            pieces = PowerSeries(branch.pieces[0])(s).coef.astype(float)
             pieces = np.pad(pieces, (0, branch.degree + 1 - len(pieces)))
             branch = Branch(pieces, center, scale, edge=1.0)
     far = (abs(middle - branch.center) + (1 + _STRETCH) * half) / branch.scale
@@ -81,7 +81,7 @@ def _stabilizing(f: DecoupledFunction, seen: Tape, typical: Array) -> Array:
         J = np.einsum("koj,oi,ji->ki", slopes, f.W, f.V, optimize=True) * typical
         metric = np.full(len(typical), np.sum(J**2))
         return Point(
-            relative, excess @ excess, lambda: NormalEquations(J.T @ J, -excess @ J, metric)
+            relative, float(excess @ excess), lambda: NormalEquations(J.T @ J, -excess @ J, metric)
         )
 
     start = np.zeros(len(typical))

@@ -11,7 +11,7 @@ from decoupled_narx.base.arrays import Array
 from decoupled_narx.data.lags import Lags
 from decoupled_narx.estimation.poles import pole_excess
 from decoupled_narx.estimation.shrinkage import Shrinkage, forming
-from decoupled_narx.functions.decoupled import StaticMap
+from decoupled_narx.functions.decoupled import DecoupledFunction, StaticMap
 from decoupled_narx.model.parameters import DecoupledParameters
 from decoupled_narx.model.problem import MapParameters
 from decoupled_narx.model.sensitivity import SquaredError
@@ -78,6 +78,12 @@ class Trained:
     def function(self) -> StaticMap:
         """The map, with branches that go straight on past their ranges."""
         return self.parameters.function(self.theta)
+
+    @property
+    def decoupled(self) -> DecoupledFunction:
+        """`function`, where it is known to be decoupled."""
+        assert isinstance(self.function, DecoupledFunction)
+        return self.function
 
     @property
     def error(self) -> float:
@@ -209,4 +215,4 @@ class _Penalized:
             gram = gram + rows.T @ rows if len(rows) else gram
             return replace(equations, shared=NormalEquations(gram, gradient, metric))
 
-        return Point(x, point.cost + weights @ theta**2 + excess @ excess, linearize)
+        return Point(x, float(point.cost + weights @ theta**2 + excess @ excess), linearize)

@@ -5,14 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from decoupled_narx.base.arrays import Array
+from decoupled_narx.base.arrays import Array, Mask
 from decoupled_narx.data.lags import Lags
 from decoupled_narx.data.record import Record
 from decoupled_narx.functions.decoupled import StaticMap
 from decoupled_narx.model.recursion import pack, run
 from decoupled_narx.model.settling import settle
-from decoupled_narx.model.tape import free_run
+from decoupled_narx.model.tape import free_run, one_step
 
+ROUNDING = 1e-9  # relative errors below this are all as good
 _SLOTS = 8
 _SLOT_ROWS = 3500  # a search on a long record sees this much of each slot
 _HELD_OUT = {4: [(0, 1), (2, 3), (4, 5), (6, 7)], 2: [(1, 5), (3, 7)], 1: [(2, 5)]}
@@ -29,12 +30,18 @@ class Fold:
     held_out: Sequence[Record]
     lead: int
 
-    def errors(self, f: StaticMap, lags: Lags, scale: Array, settling: int) -> Array:
-        """The held-out errors (rows, n) in units of `scale`; infinite if the run diverges."""
+    def errors(self, f: StaticMap, lags: Lags, scale: Array, settling: int = 0) -> Array:
+        """The held-out errors (rows, n) in units of `scale`; infinite if the run diverges.
+
+        A time series has no input to keep a free run on course, so it is predicted one step ahead.
+        """
         settling = min(settling, self.lead)
         unused = max(self.lead - max(settling, lags.longest), 0)
         records = [record[unused:] for record in self.held_out]
-        tape = settle(f, free_run(records, lags), scale, settling)
+        if lags.n_inputs:
+            tape = settle(f, free_run(records, lags), scale, settling)
+        else:
+            tape = one_step(records, lags)
         done = run(pack(f), tape)
         counts = np.concatenate([np.arange(unused, len(r)) >= self.lead for r in self.held_out])
         errors = np.full((len(counts), lags.n_outputs), np.nan if done.diverged is None else np.inf)
@@ -59,7 +66,7 @@ def folds(records: Sequence[Record], count: int, lead: int) -> list[Fold]:
     return made
 
 
-def stretches(records: Sequence[Record], marked: Array, lead: int) -> list[Record]:
+def stretches(records: Sequence[Record], marked: Mask, lead: int) -> list[Record]:
     """The runs of `marked` samples, counted through all the records, each after `lead` more."""
     ends = np.cumsum([len(record) for record in records])
     found = []
@@ -70,9 +77,17 @@ def stretches(records: Sequence[Record], marked: Array, lead: int) -> list[Recor
     return found
 
 
-def relative_error(errors: Array) -> float:
-    """The mean over the outputs of the RMS of scaled `errors`; infinite if there are none."""
-    counts = np.count_nonzero(~np.isnan(errors), axis=0)
+def rms(errors: Array) -> Array:
+    """The root mean square (n,) of `errors` (rows, n); NaN for an output that has none."""
     with np.errstate(all="ignore"):
-        value = np.sqrt(np.nansum(errors**2, axis=0) / counts).mean()
-    return float(value) if np.isfinite(value) else np.inf
+        return np.sqrt(np.nansum(errors**2, axis=0) / np.count_nonzero(~np.isnan(errors), axis=0))
+
+
+def typical_error(folds: Sequence[Array]) -> float:
+    """The RMS of scaled errors: its mean over the outputs, in geometric mean over the `folds`.
+
+    A fold that asks for extrapolation is hard for every model, and would drown a plain mean.
+    """
+    sizes = [size[~np.isnan(size)] for size in map(rms, folds)]
+    logs = [np.log(size.mean() + ROUNDING) for size in sizes if len(size)]
+    return float(np.exp(np.mean(logs))) if logs else np.inf

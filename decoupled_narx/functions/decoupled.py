@@ -175,8 +175,8 @@ StaticMap = Polynomial | DecoupledFunction
 
 
 def _leading_entries(matrix: Array) -> Array:
-    """Each column's largest entry, the first of any that tie; 1 for a column of zeros."""
+    """Each column's largest entry, the first of any that tie; 1 for a column that has vanished."""
     sizes = np.abs(matrix)
     rows = np.argmax(sizes >= (1 - 1e-6) * sizes.max(axis=0), axis=0)
     leading = matrix[rows, np.arange(matrix.shape[1])]
-    return np.where(leading == 0, 1.0, leading)
+    return np.where(np.abs(leading) < 1e-100, 1.0, leading)

@@ -138,7 +138,7 @@ class Polynomial:
         exponents, position = distinct(lowered)
         coefficients = np.zeros((n, m, len(exponents)))
         slopes = self.coefficients[:, term] * self.exponents[term, variable]
-        np.add.at(coefficients, (slice(None), variable, position[:-1]), slopes)
+        np.add.at(coefficients.T, (position[:-1], variable), slopes.T)
         return Polynomial(exponents, coefficients.reshape(n * m, -1), self.center)
 
     def substitute(self, matrix: Array, offset: Array | float = 0.0) -> "Polynomial":

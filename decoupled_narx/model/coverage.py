@@ -45,7 +45,8 @@ class Coverage:
             V, shares = f.V, np.abs(f.W) * f.branch_values(z).std(axis=0) / spread[:, None]
         ranges = extremes(tape, np.hstack([np.eye(f.n_inputs), V]))
         covariance = np.atleast_2d(np.cov(z, rowvar=False, bias=True))
-        return cls(z.mean(axis=0), covariance, *np.split(ranges, [f.n_inputs]), spread, shares)
+        regressors, branches = np.split(ranges, [f.n_inputs])
+        return cls(z.mean(axis=0), covariance, regressors, branches, spread, shares)
 
     def draw(self, count: int, seed: int) -> Array:
         """Gaussian points (count, m) with the regressors' mean and covariance."""

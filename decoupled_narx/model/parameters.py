@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from decoupled_narx.base.arrays import Array, Indices
+from decoupled_narx.base.arrays import Array, Indices, Mask
 from decoupled_narx.base.compilation import compiled
 from decoupled_narx.data.lags import Lags
 from decoupled_narx.functions.basis import Basis
@@ -21,7 +21,7 @@ from decoupled_narx.functions.branch import Branch
 from decoupled_narx.functions.decoupled import DecoupledFunction
 from decoupled_narx.functions.piecewise import locate
 from decoupled_narx.functions.points import Whitening
-from decoupled_narx.model.recursion import Packed
+from decoupled_narx.model.recursion import Packed, read_regressors
 from decoupled_narx.model.sensitivity import Differentiator
 from decoupled_narx.model.tape import Tape
 
@@ -63,7 +63,7 @@ class Frame:
     def weights(self, values: Array) -> Array:
         """The weights (k, len(self)) of w that come closest to `values` (N, k) at `points`."""
         w = self(self.points)
-        return np.linalg.solve(w.T @ w, w.T @ values).T
+        return np.asarray(np.linalg.solve(w.T @ w, w.T @ values).T, dtype=np.float64)
 
 
 class Parts(NamedTuple):
@@ -197,7 +197,8 @@ class DecoupledParameters:
         shape = self.basis.table, f.pieces, f.shapes, W, columns > self.n_linear
 
         def differentiate(signals: Array, first: int, J: Array) -> Array:
-            w = _centred(signals, tape.offsets, f.center, first, len(J)) @ to_z.T
+            active = tape.active[first : first + len(J)]
+            w = _centred(signals, first, active, tape.offsets, f.center, tape.pull, n) @ to_z.T
             slopes = _differentiate(J, w, w @ U.T, *shape)
             return direct + (slopes @ through).reshape(len(J), *direct.shape)
 
@@ -205,15 +206,14 @@ class DecoupledParameters:
 
 
 @compiled
-def _centred(signals: Array, offsets: Indices, center: Array, first: int, rows: int) -> Array:
-    """[z − center, 1] in a block of rows. Given rows, which may have no history, get anything."""
-    flat, z = signals.reshape(-1), np.empty((rows, len(center) + 1))
-    for t in range(rows):
-        for j in range(len(center)):
-            z[t, j] = (
-                flat[np.uint64(max((first + t) * signals.shape[1] + offsets[j], 0))] - center[j]
-            )
-        z[t, -1] = 1.0
+def _centred(
+    signals: Array, first: int, active: Mask, offsets: Indices, center: Array, pull: Array, n: int
+) -> Array:
+    """[z − center, 1] in the `active` rows of the block that begins at the row `first`."""
+    flat, width, z = signals.reshape(-1), signals.shape[1], np.ones((len(active), len(center) + 1))
+    for t in range(len(active)):
+        if active[t]:
+            read_regressors(z[t], flat, (first + t) * width, offsets, center, pull, width - n)
     return z
 
 

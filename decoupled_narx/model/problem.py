@@ -27,19 +27,25 @@ _K_STEP_ROWS = 2_000_000  # past this many rows, a k-step loss scores evenly spa
 
 @dataclass(frozen=True)
 class Objective:
-    """Which error is minimised: the free run's, or that of predicting `horizon` steps ahead."""
+    """Which error is minimised: the free run's, or that of predicting `horizon` steps ahead.
+
+    A free run with `fading` below 1 forgets its own errors, as `Tape` describes. That error lies
+    between the other two, and has fewer local minima than the free run's.
+    """
 
     loss: Loss
     horizon: int = 1
+    fading: float = 1.0
 
     def __str__(self) -> str:
-        steps = "one-step" if self.horizon == 1 else f"{self.horizon}-step"
-        return "free-run" if self.loss == "simulation" else steps
+        if self.loss == "simulation":
+            return "free-run" if self.fading == 1 else "fading free-run"
+        return "one-step" if self.horizon == 1 else f"{self.horizon}-step"
 
     def tape(self, records: Sequence[Record], lags: Lags) -> Tape:
         """Lay out `records` for this error; refuse them if they leave an output without one."""
         if self.loss == "simulation":
-            tape = free_run(records, lags)
+            tape = replace(free_run(records, lags), fading=self.fading)
         else:
             tape = one_step(records, lags)
             if self.horizon > 1:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from decoupled_narx.base.arrays import Array, Indices, Mask
-from decoupled_narx.base.compilation import compiled
+from decoupled_narx.base.compilation import compiled, inlined
 from decoupled_narx.functions.decoupled import StaticMap
 from decoupled_narx.functions.piecewise import locate
 from decoupled_narx.functions.polynomial import Polynomial
@@ -77,8 +77,20 @@ def run(f: Packed, tape: Tape, signals: Array | None = None, limit: float = OVER
     signals = tape.signals.copy() if signals is None else signals
     outputs = np.empty(tape.targets.shape)
     outputs.fill(np.nan)
-    row = _recur(signals.ravel(), outputs, tape.active, tape.free, tape.offsets, limit, *f)
+    layout = tape.active, tape.free, tape.offsets, tape.pull
+    row = _recur(signals.ravel(), outputs, *layout, limit, *f)
     return Run(signals, outputs, None if row < 0 else row)
+
+
+@inlined
+def read_regressors(
+    z: Array, signals: Array, row: int, offsets: Indices, center: Array, pull: Array, errors: int
+) -> None:
+    """Fill in z − center for the `row` of flat `signals`, where e lies `errors` cells after y."""
+    for j in range(len(center)):
+        z[j] = signals[np.uint64(row + offsets[j])] - center[j]
+    for j in range(len(pull)):
+        z[j] += pull[j] * signals[np.uint64(row + offsets[j] + errors)]
 
 
 @compiled
@@ -88,6 +100,7 @@ def _recur(
     active: Mask,
     free: bool,
     offsets: Indices,
+    pull: Array,
     limit: float,
     center: Array,
     inner: Array,
@@ -104,8 +117,7 @@ def _recur(
         if not active[t]:
             continue
         row = t * width
-        for j in range(m):
-            z[j] = signals[np.uint64(row + offsets[j])] - center[j]
+        read_regressors(z, signals, row, offsets, center, pull, width - n)
         for i in range(n + r):
             total = inner[i, m]
             for j in range(m):
@@ -132,7 +144,8 @@ def _recur(
                 return t
             outputs[t, o] = y
             error = signals[row + o] - y
-            signals[row + width - n + o] = 0.0 if free or np.isnan(error) else error
+            unused = np.isnan(error) or (free and len(pull) == 0)
+            signals[row + width - n + o] = 0.0 if unused else error
             if free:
                 signals[row + o] = y
     return -1

@@ -91,7 +91,7 @@ class SquaredError:
         entry = np.full(tape.targets.shape, -1, dtype=np.int32)
         entry[self._state_rows, self._state[1]] = np.arange(len(self._state[0]))
         delay, source = lags.delay[tape.fed_back], lags.source[tape.fed_back]
-        gain = self.parameters.scale[source] * (1 if tape.free else -1)
+        gain = self.parameters.scale[source] * (tape.fading**delay if tape.free else -1)
         return _Layout(tape.active, entry, delay, source, gain, tape.free)
 
     @property
@@ -104,6 +104,7 @@ class SquaredError:
         p, (cells, outputs, unit) = len(x) - self.n_states, self._state_cells
         signals = self.tape.signals.copy()
         signals.ravel()[cells] = states = signals.take(cells) + x[p:] * unit
+        signals.ravel()[cells + signals.shape[1] - self.tape.lags.n_outputs] = -x[p:] * unit
         done = run(self.parameters.pack(x[:p]), self.tape, signals)
         done.outputs.put(outputs, states)
         return done

@@ -45,7 +45,7 @@ def is_bounded(f: StaticMap, lags: Lags) -> bool:
     the inputs alone. False means that there is no such proof, not that the model diverges.
     """
     if isinstance(f, DecoupledFunction):
-        fed_back = f.V[lags.is_output].any(axis=0) & f.W.any(axis=0)
+        fed_back = np.asarray(f.V[lags.is_output].any(axis=0) & f.W.any(axis=0))
         tame = all(np.isfinite(g.bound) for g, fed in zip(f.branches, fed_back, strict=True) if fed)
         return tame and radius(f.A, lags) < 1 - MARGIN
     used = f.exponents[f.coefficients.any(axis=0)]

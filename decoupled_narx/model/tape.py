@@ -37,6 +37,9 @@ class Tape:
         The windows that take up the run of the one before.
     free : bool
         Whether computed outputs are fed back. If not, measured ones are, with their errors e.
+    fading : float
+        A free run feeds back only ``fading ** lag`` of each of its own errors. 0 would give
+        one-step prediction, and 1 is the plain free run.
     """
 
     lags: Lags
@@ -47,6 +50,7 @@ class Tape:
     origins: Indices
     continues: Mask
     free: bool
+    fading: float = 1.0
 
     @property
     def source(self) -> Indices:
@@ -62,6 +66,11 @@ class Tape:
     def offsets(self) -> Indices:
         """Where each regressor lies in the flattened signals, relative to the start of its row."""
         return self.lags.offsets(self.signals.shape[1])
+
+    @cached_property
+    def pull(self) -> Array:
+        """How far each past output is moved towards the measured one; empty if none is."""
+        return 1 - self.fading ** self.lags.delay[self.lags.is_output & (self.fading < 1)]
 
     @cached_property
     def rows(self) -> Indices:

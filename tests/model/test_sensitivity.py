@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -21,6 +23,7 @@ def problem(kind, layout, outputs):
         "noise": measured,
         "k-step": tape.k_step(measured.signals, model.lags, tape.reachable(measured, 3), 3),
         "free run": tape.free_run(records, model.lags),
+        "fading": replace(tape.free_run(records, model.lags), fading=0.8 if kind in BASES else 1),
         "shooting": tape.free_run(records, model.lags, 7),
         "single samples": tape.free_run(records, model.lags, 1),
     }[layout]
@@ -37,7 +40,7 @@ def problem(kind, layout, outputs):
 
 
 @pytest.mark.parametrize(
-    "layout", ["one-step", "noise", "k-step", "free run", "shooting", "single samples"]
+    "layout", ["one-step", "noise", "k-step", "free run", "fading", "shooting", "single samples"]
 )
 @pytest.mark.parametrize(("kind", "outputs"), [*((kind, 2) for kind in KINDS), ("polynomial", 1)])
 def test_step_matches_one_from_finite_differences(kind, layout, outputs, monkeypatch):

@@ -4,23 +4,28 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from decoupled_narx.data.lags import ChannelLags, Lags
-from decoupled_narx.estimation.search.candidate import Candidate
+from decoupled_narx.estimation.search.candidate import Candidate, Proposal
 from decoupled_narx.estimation.search.space import Space
 from decoupled_narx.estimation.structure import Structure
 from decoupled_narx.optimize.solver import Status
 
+_MOST_CAUTION = 16
+
 Change = Callable[[tuple[int, ...]], tuple[int, ...]]
 
 
-def moves(candidate: Candidate, space: Space) -> dict[str, Structure]:
-    """The neighbours of `candidate` within `space`, by name, the most often useful first."""
+def moves(candidate: Candidate, space: Space) -> list[Proposal]:
+    """The neighbours of `candidate` within `space`, the most often useful first."""
     now = candidate.structure
-    found: dict[str, Structure] = {}
+    names: dict[Structure, str] = {}
     for name, structure in _neighbours(now, space):
-        if structure != now and structure not in found.values() and _is_sound(structure, space):
-            found[name] = structure
+        if structure != now and _is_sound(structure, space):
+            names.setdefault(structure, name)
+    found = [Proposal(structure, candidate, move=name) for structure, name in names.items()]
     if any(outcome.status is Status.ITERATION_LIMIT for outcome in candidate.outcomes):
-        found["train on"] = now
+        found.append(Proposal(now, candidate, move="train on"))
+    if now.branches and candidate.proposal.parent:
+        found.append(Proposal(now, init=space.init or "greedy", move="afresh"))
     return found
 
 
@@ -49,7 +54,9 @@ def _neighbours(now: Structure, space: Space) -> Iterator[tuple[str, Structure]]
     yield "more input lags", relagged(inputs=lambda lags: longer(lags, 1.7))
     yield "more output lags", relagged(outputs=longer)
     for objective in space.objectives:
-        yield "other loss", replace(now, objective=objective)
+        yield f"{objective} loss", replace(now, objective=objective)
+    yield "more shrinkage", replace(now, caution=min(4 * now.caution, _MOST_CAUTION))
+    yield "less shrinkage", replace(now, caution=max(now.caution // 4, 1))
     if now.branches > 1 and space.branches is None:
         yield "fewer branches", replace(now, branches=now.branches - 1)
     yield "fewer input lags", relagged(inputs=_shorter)

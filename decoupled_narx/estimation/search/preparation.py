@@ -14,6 +14,8 @@ from decoupled_narx.estimation.validation import Fold, folds
 from decoupled_narx.model.coverage import output_scale
 from decoupled_narx.model.problem import check_samples, check_size
 
+_BUDGETS = 12, 100
+_SMALL = 20_000
 _SLOW = 0.01  # an output whose steps have less than this part of its variance may integrate
 
 
@@ -31,11 +33,15 @@ class Prepared:
     scale: Array
     slow: tuple[int, ...]
     budget: float
+    effort: float
+    has_many_small_fits: bool
     notes: tuple[str, ...]
 
 
-def prepared(given: Sequence[Record], validation: Sequence[Record], space: Space) -> Prepared:
-    """Prepare the `given` records, and any for `validation`, for a search of `space`."""
+def prepared(
+    given: Sequence[Record], validation: Sequence[Record], space: Space, effort: float
+) -> Prepared:
+    """Prepare the `given` records, and any for `validation`, to search `space` with `effort`."""
     samples = sum(map(len, given))
     smallest = Structure(space.lags(1, 0), space.objectives[0], space.branches or 0, space.bases[0])
     check_size(smallest.n_parameters)
@@ -53,7 +59,13 @@ def prepared(given: Sequence[Record], validation: Sequence[Record], space: Space
         lead = min(lead, max(map(len, validation)) // 2)
         made = [Fold(records, [record for record in validation if len(record) > lead], lead)]
     else:
-        count = 4 if distinct < 5000 else 2 if distinct < 20_000 and space.is_open else 1
+        count = (
+            4
+            if distinct * space.n_outputs < 3000
+            else 2
+            if distinct < 8000 and space.is_open
+            else 1
+        )
         made = folds(records, count, lead)
     holds_out = bool(validation) or (
         (space.is_open or len(space.objectives) > 1) and all(_can_train(f, smallest) for f in made)
@@ -66,8 +78,10 @@ def prepared(given: Sequence[Record], validation: Sequence[Record], space: Space
     scale = output_scale(y)
     steps = np.vstack([np.diff(record.outputs, axis=0) for record in records])
     slow = tuple(np.flatnonzero(np.nansum(steps**2, axis=0) < _SLOW * len(y) * scale**2).tolist())
-    budget = float(np.clip(samples / 250, 8, 100))
-    return Prepared([*records, *validation], made, holds_out, scale, slow, budget, tuple(notes))
+    budget = effort * float(np.clip(samples / 250, *_BUDGETS))
+    small = space.is_open and space.branches != 0 and budget > 5 and distinct < _SMALL
+    everything = [*records, *validation]
+    return Prepared(everything, made, holds_out, scale, slow, budget, effort, small, tuple(notes))
 
 
 def _averaged(record: Record, smallest: Structure) -> tuple[Record, str]:

@@ -7,12 +7,14 @@ from decoupled_narx.base.arrays import one_of, whole_number
 from decoupled_narx.base.limits import MAX_BRANCHES
 from decoupled_narx.data.lags import ChannelLags, Lags, LagSpec
 from decoupled_narx.data.record import Record
+from decoupled_narx.estimation.refinement import objectives
 from decoupled_narx.estimation.starts import INITS, Init
 from decoupled_narx.functions.basis import Basis
 from decoupled_narx.functions.branch import FAMILIES, Family
+from decoupled_narx.model.narx import Loss
 from decoupled_narx.model.problem import Objective
 
-_DEGREES, _KNOTS = (2, 3, 5, 7, 9), (3, 7, 15)
+_DEGREES, _KNOTS = (2, 3, 5, 7, 9), (3, 7, 15, 31)
 _WIDEST = 48  # the most lags of one channel that a search tries
 
 
@@ -41,11 +43,14 @@ class Space:
         lags: tuple[LagSpec | None, LagSpec | None, LagSpec],
         branches: int | None,
         bases: tuple[Basis, ...],
-        objectives: Sequence[Objective],
+        losses: tuple[Loss | None, int, int | bool | None],
         init: Init | None,
     ) -> "Space":
-        """Check the options against `records`; `lags` are those of outputs, inputs and noise."""
-        outputs, inputs, noise = lags
+        """Check the options against `records`.
+
+        `lags` are those of outputs, inputs and noise; `losses` the loss, horizon and shooting.
+        """
+        (outputs, inputs, noise), (loss, horizon, shooting) = lags, losses
         given = Lags.for_record(
             records[0], 1 if outputs is None else outputs, 0 if inputs is None else inputs, noise
         )
@@ -62,7 +67,7 @@ class Space:
             widest,
             branches,
             bases,
-            tuple(objectives),
+            tuple(objectives(loss, horizon, any(given.noise), shooting)),
             init,
         )
 

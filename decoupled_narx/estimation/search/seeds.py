@@ -1,0 +1,85 @@
+"""The candidates that start from the data alone: linear models, then small nonlinear ones."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import product
+
+from decoupled_narx.data.lags import Lags
+from decoupled_narx.estimation.search.bench import Bench
+from decoupled_narx.estimation.search.candidate import Candidate, Proposal
+from decoupled_narx.estimation.search.delays import dead_times
+from decoupled_narx.estimation.search.space import Space
+from decoupled_narx.estimation.starts import Init
+from decoupled_narx.estimation.structure import Structure
+
+_ORDERS = (1, 2), (3, 4), (6, 8), (12, 16), (24,)
+_LONG_INPUTS = (3, 40), (2, 12)
+_SHAPES = (2, 2), (4, 4), _LONG_INPUTS[0], (3, 3), (1, 1), (6, 6), _LONG_INPUTS[1]
+_LINEAR_SHARE = 0.12  # of the budget
+TENSOR_INIT: Init = "hessian"
+
+
+def linear_models(bench: Bench, space: Space) -> list[Candidate]:
+    """Try linear models of rising order while that helps, and return them best first."""
+    found: list[Candidate] = []
+
+    def helps(lags: Sequence[Lags], integrators: tuple[int, ...] = ()) -> bool:
+        losses = space.objectives[:1] if integrators else space.objectives
+        structures = [Structure(k, loss, integrators=integrators) for k in lags for loss in losses]
+        fresh = [Proposal(s) for s in dict.fromkeys(structures) if s not in tried]
+        tried.update(structures)
+        before = min((candidate.error for candidate in found), default=float("inf"))
+        found.extend(bench.run([p for p in fresh if bench.affords(p)] or fresh[: not found]))
+        found.sort(key=lambda candidate: candidate.merit)
+        return found[0].error < 0.97 * before
+
+    tried: set[Structure] = set()
+    delays = dead_times(bench.data.records) if space.inputs is None else ()
+    helps([space.lags(1, 1), space.lags(2, 2), space.lags(2, 2, delays)])
+    delays = _delays(found[0].structure.lags)
+    idle = 0
+    for orders in _ORDERS:
+        if idle < 3 and bench.spent < _LINEAR_SHARE:
+            idle = 0 if helps([space.lags(k, k, delays) for k in orders]) else idle + 1
+    helps([space.lags(*orders, delays) for orders in _LONG_INPUTS])
+    if bench.data.slow and space.outputs is None:
+        helps([space.lags(order, order, delays) for order in (2, 3)], bench.data.slow)
+    return found
+
+
+def nonlinear_seeds(space: Space, linear: list[Candidate]) -> Iterator[Proposal]:
+    """Small models on the best `linear` one's lags and on typical ones, the likeliest first."""
+    first, last = space.objectives[0], space.objectives[-1]
+    best = next((c for c in linear if c.structure.objective == first), linear[0]).structure
+    # Several outputs share the system's state, so each needs fewer lags.
+    orders = [(-(-a // space.n_outputs), -(-b // space.n_outputs)) for a, b in _SHAPES]
+    shapes = [Structure(space.lags(*pair, _delays(best.lags)), first) for pair in orders]
+    rival = next((c for c in linear if c.structure.integrators), None)
+    integrates = rival and rival.error < min(3 * linear[0].error, 0.5)
+    shapes[1:1] = [best, rival.structure] if rival and integrates else [best]
+
+    families = [space.family(name) for name in ("spline", "tanh", "polynomial")]
+    bases = [family[family[0].degree < 3 < len(family)] for family in families if family]
+    inits: list[Init] = [space.init] * 2 if space.init else ["greedy", TENSOR_INIT]
+    recipes = [(basis, inits[0], first) for basis in bases]
+    recipes += [
+        (bases[-1], inits[1], first),
+        (bases[-1], inits[1], last),
+        (bases[0], inits[0], last),
+    ]
+    pairs = product(enumerate(dict.fromkeys(shapes)), enumerate(recipes))
+    for (_, shape), (_, (basis, init, loss)) in sorted(pairs, key=lambda p: p[0][0] + 2 * p[1][0]):
+        branches = space.branches or 2 * space.n_outputs + (basis.family != "spline")
+        yield Proposal(replace(shape, branches=branches, basis=basis, objective=loss), init=init)
+
+
+def is_hopeless(seed: Proposal, started: Sequence[Candidate]) -> bool:
+    """Whether the seeds `started` on the same lags, or with the same loss, all fell far behind."""
+    best, own = min((c.error for c in started), default=1), seed.structure
+    same_lags = [c.error for c in started if c.structure.lags == own.lags]
+    same_loss = [c.error for c in started if c.structure.objective == own.objective]
+    return any(e and min(e) > best * (1 + 2 / len(e)) for e in (same_lags, same_loss))
+
+
+def _delays(lags: Lags) -> tuple[int, ...]:
+    return tuple(own[0] if own else 0 for own in lags.inputs)

@@ -1,0 +1,55 @@
+"""Telling sound models from fragile ones, where measured data cannot.
+
+Models that fit equally well run on inputs that none of them has seen. They go wrong in different
+ways, so their median is close to the truth, and one that strays from it is fragile.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from decoupled_narx.base.arrays import Array, Indices
+from decoupled_narx.data.lags import Lags
+from decoupled_narx.data.record import Record
+from decoupled_narx.estimation.validation import Fold, typical_error
+from decoupled_narx.functions.decoupled import StaticMap
+
+_ROWS = 4000
+
+
+@dataclass(frozen=True, eq=False)
+class StressTest:
+    """The new inputs as a `fold` whose targets mean nothing, and the units of the errors."""
+
+    fold: Fold
+    scale: Array
+
+    @classmethod
+    def of(cls, record: Record, lead: int, scale: Array, rng: np.random.Generator) -> "StressTest":
+        """After its first `lead` samples, play each input of `record` back and forth."""
+        u, y = np.empty((_ROWS, record.inputs.shape[1])), np.tile(record.outputs[0], (_ROWS, 1))
+        for new, old in zip(u.T, record.inputs.T, strict=True):
+            known = old[lead:][~np.isnan(old[lead:])]
+            new[:] = known[_walk(len(known), rng)] if len(known) > 1 else 0
+        start = record[:lead]
+        probe = Record(np.vstack([start.inputs, u]), np.vstack([start.outputs, np.nan_to_num(y)]))
+        return cls(Fold((), [probe], lead), scale)
+
+    def response(self, f: StaticMap, lags: Lags) -> Array:
+        """The scaled outputs of a model, up to a sign and a shift that all models share."""
+        return self.fold.errors(f, lags, self.scale)
+
+
+def strays(responses: Sequence[Array]) -> list[float]:
+    """The RMS distance of each of the `responses` from their median."""
+    bounded = np.clip(responses, -1e6, 1e6)
+    return [typical_error([gap]) for gap in bounded - np.median(bounded, axis=0)]
+
+
+def _walk(length: int, rng: np.random.Generator) -> Indices:
+    """Positions in a signal, by runs forwards and shorter ones back, reflected at its ends."""
+    runs = rng.integers(1, min(length, _ROWS) // 4 + 2, _ROWS) * np.resize([2, 1], _ROWS)
+    turns = np.searchsorted(np.cumsum(runs), np.arange(_ROWS), side="right")
+    positions = np.cumsum(1 - 2 * (turns % 2))
+    return np.abs((positions + length - 1) % (2 * length - 2) - (length - 1))

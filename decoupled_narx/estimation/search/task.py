@@ -1,0 +1,153 @@
+"""One fit on one fold: finding a start, training from it, and scoring the result."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from decoupled_narx.base.arrays import Array
+from decoupled_narx.data.record import Record
+from decoupled_narx.estimation.growth import COLUMNS, grown
+from decoupled_narx.estimation.pruning import without_branch
+from decoupled_narx.estimation.starts import (
+    Init,
+    linear_start,
+    measured_tape,
+    relagged,
+    tensor_start,
+)
+from decoupled_narx.estimation.structure import Structure
+from decoupled_narx.estimation.training import Trained, Training, step_work
+from decoupled_narx.estimation.validation import Fold, rms
+from decoupled_narx.functions.decoupled import DecoupledFunction
+from decoupled_narx.model.problem import ONE_STEP
+from decoupled_narx.optimize.solver import Status
+
+_BRIEF = 8  # steps for each stage on the way to a start
+_FADINGS = 0.7, 0.9  # of the stages by which a new model approaches the free run
+_SETTLING = 16  # samples beyond the longest lag from which a held-out run takes its state
+_CHUNKS = 4  # per fold, for the standard error of a comparison
+WARM = ()
+
+Parent = tuple[Structure, DecoupledFunction]
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """A proposal on one fold. `errors` (chunks, n) are relative held-out RMS errors."""
+
+    function: DecoupledFunction | None
+    errors: Array
+    status: Status
+    work: float
+    failure: str = ""
+
+
+@dataclass(frozen=True)
+class Task:
+    """All that a worker needs. Branches that the `parent` lacks are found by `init`."""
+
+    structure: Structure
+    parent: Parent | None
+    init: Init
+    how: Training
+    shooting: int | bool | None
+    seed: int
+
+    def outcome(self, fold: Fold, scale: Array) -> Outcome:
+        """Fit and score. Whatever goes wrong is reported, and never raised."""
+        try:
+            with np.errstate(all="ignore"):
+                trained, lags = self.trained(fold.training), self.structure.lags
+                free, f = self.structure.objective.loss == "simulation", trained.decoupled
+                errors = fold.errors(f, lags, scale, free * (lags.longest + _SETTLING))
+            chunks = np.array([rms(chunk) for chunk in np.array_split(errors, _CHUNKS)])
+            return Outcome(f, chunks, trained.status, trained.work + 0.003)
+        except Exception as error:
+            failed = np.full((_CHUNKS, len(scale)), np.inf)
+            return Outcome(None, failed, Status.DIVERGED, 0.01, f"{type(error).__name__}: {error}")
+
+    def trained(self, records: Sequence[Record]) -> Trained:
+        """Find a start on `records`, and train from it."""
+        brief = replace(self.how, max_iterations=min(_BRIEF, self.how.max_iterations))
+        path = _Path(records, brief, np.random.default_rng(self.seed))
+        f = self._inherited(path, *self.parent) if self.parent else self._new(path)
+        # Shooting is dear, so a search tries it unasked only where nothing else runs at all.
+        trained = self.structure.train(f, records, self.how, self.shooting or False)
+        if trained.status is Status.DIVERGED and self.shooting is None:
+            trained = self.structure.train(f, records, self.how)
+        for stage in reversed(path.stages):
+            trained = trained.after(stage)
+        return trained
+
+    def _new(self, path: "_Path") -> DecoupledFunction:
+        target, records = self.structure, path.records
+        stages = _fading(target, _FADINGS)
+        if not target.branches or self.init == "greedy":
+            f = linear_start(records, target)
+            first = (stages or [target])[0]
+            if target.branches:
+                f = path.grow(path.train(f, replace(first, branches=0)), first)
+        else:
+            tape = measured_tape(records, target.lags)
+            if self.init == "random":
+                f = grown(linear_start(records, target), tape, target, path.rng, greedy=False)
+            else:
+                f = tensor_start(records, target, self.init, self.seed)
+            terms = min(len(target.lags) ** 3 // 5, 1000)
+            work = 0.02 + 2 * step_work(tape.lags, len(tape.rows), terms)
+            f = path.train(f, replace(target, objective=ONE_STEP), work)
+        for stage in stages:
+            f = path.train(f, stage)
+        return f
+
+    def _inherited(
+        self, path: "_Path", before: Structure, f: DecoupledFunction
+    ) -> DecoupledFunction:
+        target = self.structure
+        if len(f.branches) > target.branches:
+            idle = replace(self.how, max_iterations=0)
+            path.stages.append(before.train(f, path.records, idle, shooting=False))
+            f = without_branch(path.stages[-1], before)[0][0]
+        stages = _fading(target, WARM if before.objective == target.objective else _FADINGS[-1:])
+        f = path.grow(relagged(f, before.lags, target.lags, path.records), (stages or [target])[0])
+        for stage in stages:
+            f = path.train(f, stage)
+        return f
+
+
+@dataclass
+class _Path:
+    """The brief trainings that lead to a start."""
+
+    records: Sequence[Record]
+    how: Training
+    rng: np.random.Generator
+    stages: list[Trained] = field(default_factory=list)
+
+    def train(self, f: DecoupledFunction, stage: Structure, work: float = 0) -> DecoupledFunction:
+        trained = stage.train(f, self.records, self.how, shooting=False)
+        self.stages.append(replace(trained, work=trained.work + work))
+        return trained.decoupled
+
+    def grow(self, f: DecoupledFunction, target: Structure) -> DecoupledFunction:
+        """Half the branches at a time: the rest are better placed once those have formed."""
+        while len(f.branches) < target.branches:
+            count = min(len(f.branches) + -(-target.branches // 2), target.branches)
+            step, tape = (
+                replace(target, branches=count),
+                target.objective.tape(self.records, target.lags),
+            )
+            f = grown(f, tape, step, self.rng)
+            if count < target.branches:
+                f = self.train(f, step, step_work(tape.lags, len(tape.rows), COLUMNS))
+        return f
+
+
+def _fading(target: Structure, fadings: Sequence[float]) -> list[Structure]:
+    """The stages of `target` with these fadings; none unless it is a free run with feedback."""
+    objective = target.objective
+    if objective.loss != "simulation" or not target.lags.is_output.any():
+        return []
+    below = (fading for fading in fadings if fading < objective.fading)
+    return [replace(target, objective=replace(objective, fading=fading)) for fading in below]
