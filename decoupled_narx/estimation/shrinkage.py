@@ -17,6 +17,7 @@ from decoupled_narx.model.problem import MapParameters
 
 _CORRELATION_ROWS = 8192
 _FASTEST_RISE = 10  # a strength that rose faster could flatten a branch before it has formed
+_MARGIN = 2  # a fit absorbs part of the error, so what is left understates it
 _TINY = 1e-300
 
 
@@ -44,7 +45,7 @@ class Shrinkage:
             slopes.a[:, :-1] = linear * plain
             curvature.C[:] = parameters.basis.roughness
             lengths.U[:, :-1], plain_lengths.U[:, :-1] = 1, plain
-            fixed.U[:, :-1], fixed.U[:, -1] = len(plain) / spread**2, 1 / spread**2
+            fixed.U[:, :-1], fixed.U[:, -1] = len(plain) / (2 * spread) ** 2, 1 / spread**2
             fixed.W[:] = len(fixed.W)
         return cls(rows[:-1][rows[:-1].any(axis=1)], rows[-1], factor)
 
@@ -58,18 +59,19 @@ class Shrinkage:
         """The shrinkage for the next steps from `theta`, where JᵀJ is `gram`."""
         if not len(self.tuned):
             return self
-        noise, cost = self.factor * noise_level(errors), np.nansum(errors**2)
+        noise, cost = noise_level(errors), np.nansum(errors**2)
+        doubt = _MARGIN * self.factor * noise
         members, sizes = self.tuned > 0, self.tuned @ theta**2 + _TINY
         strengths = self.strengths
         if strengths is None:
             # To begin with, allow each group to grow until it would explain all the error.
             sensitivity = members @ gram.diagonal() / self.tuned.sum(axis=1)
             sizes += cost / (sensitivity + cost + _TINY)
-            strengths = noise * members.sum(axis=1) / sizes
+            strengths = doubt * members.sum(axis=1) / sizes
         weights = noise * self.fixed + strengths @ self.tuned
         shares = strengths[:, None] * self.tuned / (weights + _TINY)
         used = shares @ determined(gram, weights) + 1e-3
-        strengths = np.minimum(noise * used, _FASTEST_RISE * strengths * sizes) / sizes
+        strengths = np.minimum(doubt * used, _FASTEST_RISE * strengths * sizes) / sizes
         return replace(self, noise=noise, strengths=strengths)
 
 

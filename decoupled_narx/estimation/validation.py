@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from decoupled_narx.base.arrays import Array, Mask
+from decoupled_narx.base.arrays import Array, Indices, Mask
 from decoupled_narx.data.lags import Lags
 from decoupled_narx.data.record import Record
 from decoupled_narx.functions.decoupled import StaticMap
@@ -51,19 +51,30 @@ class Fold:
 
 
 def folds(records: Sequence[Record], count: int, lead: int) -> list[Fold]:
-    """`count` (1, 2 or 4) ways to hold out a quarter of the samples."""
-    ends = np.cumsum([len(record) for record in records])
-    cuts = np.linspace(0, ends[-1], _SLOTS + 1).astype(int)
-    nearest = ends[np.abs(ends[:, None] - cuts).argmin(axis=0)]
-    cuts = np.where(np.abs(nearest - cuts) <= min(2 * lead, cuts[1] // 2), nearest, cuts)
-    slot = np.repeat(np.arange(_SLOTS), np.diff(cuts))
-    used = np.arange(ends[-1]) - cuts[slot] < _SLOT_ROWS
+    """`count` (1, 2 or 4) ways to hold out a quarter of the samples.
+
+    Long records each give up the same stretch, since repeated experiments often share their input.
+    Short ones are held out whole.
+    """
+    lengths = [len(record) for record in records]
+    groups = [[n] for n in lengths] if min(lengths) >= _SLOTS * lead else [lengths]
+    slot, place = np.hstack([_slots(np.cumsum(group), lead) for group in groups])
+    used = place < max(_SLOT_ROWS // len(groups), 2 * lead)
     made = []
     for slots in _HELD_OUT[count]:
         held = np.isin(slot, slots)
         training = stretches(records, used & ~held, 0)
         made.append(Fold(training, stretches(records, used & held, lead), lead))
     return made
+
+
+def _slots(ends: Indices, lead: int) -> Indices:
+    """The slot of each sample, and its place in that slot. Cuts prefer the `ends` of records."""
+    cuts = np.linspace(0, ends[-1], _SLOTS + 1).astype(int)
+    nearest = ends[np.abs(ends[:, None] - cuts).argmin(axis=0)]
+    cuts = np.where(np.abs(nearest - cuts) <= min(2 * lead, cuts[1] // 2), nearest, cuts)
+    slot = np.repeat(np.arange(_SLOTS), np.diff(cuts))
+    return np.array([slot, np.arange(ends[-1]) - cuts[slot]])
 
 
 def stretches(records: Sequence[Record], marked: Mask, lead: int) -> list[Record]:
