@@ -9,6 +9,7 @@ import numpy as np
 from decoupled_narx.analysis.complexity import determined
 from decoupled_narx.base.arrays import Array
 from decoupled_narx.data.lags import Lags
+from decoupled_narx.estimation.anchors import Anchors
 from decoupled_narx.estimation.poles import pole_excess
 from decoupled_narx.estimation.shrinkage import Shrinkage, forming
 from decoupled_narx.functions.decoupled import DecoupledFunction, StaticMap
@@ -123,10 +124,8 @@ def train(error: SquaredError, parameters: MapParameters, x: Array, how: Trainin
         equations = start.linearize() if np.isfinite(start.cost) else None
         if equations is None or not equations.is_finite:
             return Trained(error, parameters, x, Status.DIVERGED, (np.inf,), np.eye(p), x[:p], 0.0)
-        # States that start far off would mislead the first steps in θ.
-        start = min(start, error(x + equations.local_step()), key=lambda point: point.cost)
-        problem = _Penalized(error, parameters, how.stable, equations, np.zeros(p))
-        x, status = _rounds(problem, start, how)
+        problem = _Penalized(error, parameters, how.stable, equations, np.zeros(p), Anchors.of(error))
+        x, status = _rounds(problem, problem.with_fitted_states(start), how)
         history = np.sqrt(np.array([*problem.history, error(x).cost]) / error.tape.count)
     steps = (len(history) + 2) * (1.5 if problem.separable else 1)
     work = steps * step_work(error.tape.lags, len(error.tape.active), p)
@@ -134,9 +133,9 @@ def train(error: SquaredError, parameters: MapParameters, x: Array, how: Trainin
     return Trained(error, parameters, x, status, (*history.tolist(),), gram, problem.weights, work)
 
 
-def _rounds(problem: "_Penalized", start: Point, how: Training) -> tuple[Array, Status]:
+def _rounds(problem: "_Penalized", x: Array, how: Training) -> tuple[Array, Status]:
     """Alternate between choosing the shrinkage and a few steps, until neither changes anything."""
-    error, x, damping = problem.error, start.x, 1e-3
+    error, damping = problem.error, 1e-3
     shrinkage = Shrinkage.of(problem.parameters, how.shrinkage, linear=how.shrink_linear)
     errors = error.errors(error.run(x))
     for _ in range(how.max_iterations + 1):
@@ -181,7 +180,8 @@ class _Penalized:
     stable: bool
     latest: BorderedEquations
     weights: Array
-    cost: float = 0.0  # the size of the error, against which poles are weighed
+    anchors: Anchors
+    cost: float = 0.0  # the size of the error, against which poles and states are weighed
     history: list[float] = field(default_factory=list)
 
     @cached_property
@@ -191,6 +191,12 @@ class _Penalized:
         if tape.free or tape.lags.is_noise.any() or self.stable:
             return 0
         return self.parameters.n_linear
+
+    def with_fitted_states(self, start: Point) -> Array:
+        """The unknowns of `start` after a step in the states, which would mislead θ if far off."""
+        p, x = len(self.parameters), start.x
+        moved = x + self.anchors.added(self.latest, x[p:], start.cost).local_step()
+        return moved if self.error(moved).cost < start.cost else x
 
     def __call__(self, x: Array) -> Point:
         p, linear, weights = len(self.parameters), self.separable, self.weights
@@ -213,6 +219,8 @@ class _Penalized:
             metric[:linear] = 0
             gradient = equations.shared.gradient - weights * theta - excess @ rows
             gram = gram + rows.T @ rows if len(rows) else gram
+            equations = self.anchors.added(equations, x[p:], self.cost)
             return replace(equations, shared=NormalEquations(gram, gradient, metric))
 
-        return Point(x, float(point.cost + weights @ theta**2 + excess @ excess), linearize)
+        penalty = weights @ theta**2 + excess @ excess + self.anchors.cost(x[p:], self.cost)
+        return Point(x, float(point.cost + penalty), linearize)

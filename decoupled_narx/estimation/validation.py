@@ -9,6 +9,7 @@ from decoupled_narx.base.arrays import Array, Indices, Mask
 from decoupled_narx.data.lags import Lags
 from decoupled_narx.data.record import Record
 from decoupled_narx.functions.decoupled import StaticMap
+from decoupled_narx.model.coverage import output_scale
 from decoupled_narx.model.recursion import pack, run
 from decoupled_narx.model.settling import settle
 from decoupled_narx.model.tape import free_run, one_step
@@ -92,6 +93,12 @@ def rms(errors: Array) -> Array:
     """The root mean square (n,) of `errors` (rows, n); NaN for an output that has none."""
     with np.errstate(all="ignore"):
         return np.sqrt(np.nansum(errors**2, axis=0) / np.count_nonzero(~np.isnan(errors), axis=0))
+
+
+def relative_steps(records: Sequence[Record]) -> Array:
+    """The RMS change (n,) of each output from one sample to the next, relative to its spread."""
+    steps = np.vstack([np.diff(record.outputs, axis=0) for record in records])
+    return rms(steps) / output_scale(np.vstack([record.outputs for record in records]))
 
 
 def typical_error(folds: Sequence[Array]) -> float:

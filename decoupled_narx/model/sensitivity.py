@@ -99,6 +99,10 @@ class SquaredError:
         """The number of unknowns after θ."""
         return self._state_rows.size
 
+    def at_states(self, values: Array) -> Array:
+        """The entries of `values` (rows, n) in whose places the states lie."""
+        return values.take(self._state_cells[1])
+
     def run(self, x: Array) -> Run:
         """The recursion at the unknowns `x`."""
         p, (cells, outputs, unit) = len(x) - self.n_states, self._state_cells

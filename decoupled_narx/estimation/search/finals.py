@@ -113,8 +113,7 @@ def _soundest(refits: list[Refit], witnesses: list[Array], rows: int) -> Refit:
     errors = np.array([refit.trained.error for refit in refits])
     charges = [refit.candidate.charge for refit in refits]
     # A one-step error is smaller than a free run's by a factor that the finalists share.
-    errors *= max(refits[0].candidate.error / (errors.min() + 1e-300), 1) ** (
-        refits[0].candidate.structure.objective.loss == "prediction"
-    )
+    if refits[0].candidate.structure.objective.loss == "prediction":
+        errors *= max(refits[0].candidate.error / (errors.min() + 1e-300), 1)
     risks = np.hypot(errors + 1e-12, min(_AMPLE / rows, 1) * np.array(distances))
     return refits[int(np.argmin(np.log(risks) + charges))]

@@ -9,7 +9,7 @@ from decoupled_narx.estimation.search.space import Space
 from decoupled_narx.estimation.structure import Structure
 from decoupled_narx.optimize.solver import Status
 
-_MOST_CAUTION = 16
+_MOST_CAUTION = 16  # times the shrinkage that the evidence asks for
 
 Change = Callable[[tuple[int, ...]], tuple[int, ...]]
 
@@ -36,8 +36,7 @@ def _neighbours(now: Structure, space: Space) -> Iterator[tuple[str, Structure]]
 
     def longer(lags: tuple[int, ...], factor: float = 1.3) -> tuple[int, ...]:
         extra = max(round(len(lags) * (factor - 1)), 1)
-        room = space.widest + (lags[:1] == (0,)) - len(lags)
-        return lags and lags + tuple(range(lags[-1] + 1, lags[-1] + 1 + min(extra, room)))
+        return lags and space.span(lags[0], len(lags) + extra)
 
     if now.branches:
         family = space.family(now.basis.family)

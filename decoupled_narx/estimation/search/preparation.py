@@ -10,13 +10,13 @@ from decoupled_narx.data.periodic import average_periods, find_period
 from decoupled_narx.data.record import Record
 from decoupled_narx.estimation.search.space import Space
 from decoupled_narx.estimation.structure import Structure
-from decoupled_narx.estimation.validation import Fold, folds
+from decoupled_narx.estimation.validation import Fold, folds, relative_steps
 from decoupled_narx.model.coverage import output_scale
 from decoupled_narx.model.problem import check_samples, check_size
 
-_BUDGETS = 12, 100
-_SMALL = 20_000
-_SLOW = 0.01  # an output whose steps have less than this part of its variance may integrate
+_BUDGETS = 12, 100  # the least and the most work, for records of any length
+_SMALL = 20_000  # samples, below which a fit spends much of its time in Python
+_SLOW = 0.1  # an output whose steps are less than this part of its spread may integrate
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +24,8 @@ class Prepared:
     """What a search works on.
 
     `holds_out` is false if the folds score on their own training data. `slow` lists the outputs
-    that may integrate, and `budget` is the work allowed, in estimated seconds on one core.
+    that may integrate, and `budget` is the work allowed, in estimated seconds on one core, of
+    which `effort` is a factor. `scale` is the outputs' spread.
     """
 
     records: list[Record]
@@ -59,14 +60,7 @@ def prepared(
         lead = min(lead, max(map(len, validation)) // 2)
         made = [Fold(records, [record for record in validation if len(record) > lead], lead)]
     else:
-        count = (
-            4
-            if distinct * space.n_outputs < 3000
-            else 2
-            if distinct < 8000 and space.is_open
-            else 1
-        )
-        made = folds(records, count, lead)
+        made = folds(records, _fold_count(distinct, space), lead)
     holds_out = bool(validation) or (
         (space.is_open or len(space.objectives) > 1) and all(_can_train(f, smallest) for f in made)
     )
@@ -74,10 +68,8 @@ def prepared(
         used = folds(records, 1, lead)[0].training if distinct > 30_000 else records
         made = [Fold(used, [record for record in used if len(record) > lead], lead)]
 
-    y = np.vstack([record.outputs for record in records])
-    scale = output_scale(y)
-    steps = np.vstack([np.diff(record.outputs, axis=0) for record in records])
-    slow = tuple(np.flatnonzero(np.nansum(steps**2, axis=0) < _SLOW * len(y) * scale**2).tolist())
+    scale = output_scale(np.vstack([record.outputs for record in records]))
+    slow = tuple(np.flatnonzero(relative_steps(records) < _SLOW).tolist())
     budget = effort * float(np.clip(samples / 250, *_BUDGETS))
     small = space.is_open and space.branches != 0 and budget > 5 and distinct < _SMALL
     everything = [*records, *validation]
@@ -91,6 +83,12 @@ def _averaged(record: Record, smallest: Structure) -> tuple[Record, str]:
         return record, ""
     note = f"The input repeats every {period} samples, so the settled periods were averaged."
     return average_periods(record, period), note
+
+
+def _fold_count(samples: int, space: Space) -> int:
+    if samples * space.n_outputs < 3000:
+        return 4
+    return 2 if samples < 8000 and space.is_open else 1
 
 
 def _rank(record: Record) -> tuple[int, list[float]]:

@@ -15,15 +15,15 @@ from decoupled_narx.model.narx import Loss
 from decoupled_narx.model.problem import Objective
 
 _DEGREES, _KNOTS = (2, 3, 5, 7, 9), (3, 7, 15, 31)
-_WIDEST = 48  # the most lags of one channel that a search tries
+_WIDEST = 48  # the longest lag that a search tries, unless a dead time needs more
 
 
 @dataclass(frozen=True)
 class Space:
     """What may be tried. A field that is None is open.
 
-    `bases` lists each allowed family from its smallest member up, and `widest` is the most lags
-    that an open channel may have.
+    `bases` lists each allowed family from its smallest member up, and `widest` is the longest
+    lag that an open channel may have.
     """
 
     outputs: ChannelLags | None
@@ -89,10 +89,13 @@ class Space:
 
     def lags(self, order: int, input_order: int, delays: Sequence[int] = ()) -> Lags:
         """The given lags, and otherwise these orders, with each input after its delay."""
-        outputs = (tuple(range(1, min(order, self.widest) + 1)),) * self.n_outputs
-        span = min(input_order, self.widest) + 1
-        inputs = tuple(tuple(range(d, d + span)) for d in delays or [0] * self.n_inputs)
+        outputs = (self.span(1, order),) * self.n_outputs
+        inputs = tuple(self.span(d, input_order + 1) for d in delays or [0] * self.n_inputs)
         return self.admitted(Lags(outputs, inputs, self.noise))
+
+    def span(self, first: int, count: int) -> tuple[int, ...]:
+        """`count` lags from the `first`, or as many as are allowed."""
+        return tuple(range(first, min(first + count, max(self.widest, first + self.widest // 3) + 1)))
 
     def admitted(self, lags: Lags) -> Lags:
         """`lags` with those that the user gave put back."""

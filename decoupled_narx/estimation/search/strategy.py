@@ -17,7 +17,7 @@ from decoupled_narx.estimation.search.space import Space
 _SEED_SHARE = 0.35  # of the budget, linear models included
 _WIDTHS = 6, 4, 3, 2, 2, 1, 1, 1  # how many lineages race in each part of the rest
 _GAIN = 0.003  # the least fall in merit that counts as progress
-_HARM = 0.3
+_HARM = 0.3  # a rise in merit that counts against a kind of move
 _HOPE = 0.03  # the gain that is expected of a move not yet tried
 
 

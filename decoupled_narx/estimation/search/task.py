@@ -18,16 +18,16 @@ from decoupled_narx.estimation.starts import (
 )
 from decoupled_narx.estimation.structure import Structure
 from decoupled_narx.estimation.training import Trained, Training, step_work
-from decoupled_narx.estimation.validation import Fold, rms
+from decoupled_narx.estimation.validation import Fold, relative_steps, rms
 from decoupled_narx.functions.decoupled import DecoupledFunction
 from decoupled_narx.model.problem import ONE_STEP
 from decoupled_narx.optimize.solver import Status
 
 _BRIEF = 8  # steps for each stage on the way to a start
 _FADINGS = 0.7, 0.9  # of the stages by which a new model approaches the free run
+_SLOW_FADINGS = 0.98, 0.996  # further ones, for outputs that take longer than these remember
 _SETTLING = 16  # samples beyond the longest lag from which a held-out run takes its state
 _CHUNKS = 4  # per fold, for the standard error of a comparison
-WARM = ()
 
 Parent = tuple[Structure, DecoupledFunction]
 
@@ -82,7 +82,7 @@ class Task:
 
     def _new(self, path: "_Path") -> DecoupledFunction:
         target, records = self.structure, path.records
-        stages = _fading(target, _FADINGS)
+        stages = _fading(target, _fadings(records))
         if not target.branches or self.init == "greedy":
             f = linear_start(records, target)
             first = (stages or [target])[0]
@@ -109,7 +109,8 @@ class Task:
             idle = replace(self.how, max_iterations=0)
             path.stages.append(before.train(f, path.records, idle, shooting=False))
             f = without_branch(path.stages[-1], before)[0][0]
-        stages = _fading(target, WARM if before.objective == target.objective else _FADINGS[-1:])
+        same_loss = before.objective == target.objective
+        stages = [] if same_loss else _fading(target, _fadings(path.records)[1:])
         f = path.grow(relagged(f, before.lags, target.lags, path.records), (stages or [target])[0])
         for stage in stages:
             f = path.train(f, stage)
@@ -142,6 +143,11 @@ class _Path:
             if count < target.branches:
                 f = self.train(f, step, step_work(tape.lags, len(tape.rows), COLUMNS))
         return f
+
+
+def _fadings(records: Sequence[Record]) -> list[float]:
+    pace = relative_steps(records).min()
+    return [*_FADINGS, *(fading for fading in _SLOW_FADINGS if pace < 1 - fading)]
 
 
 def _fading(target: Structure, fadings: Sequence[float]) -> list[Structure]:
