@@ -7,6 +7,7 @@ import numpy as np
 
 from decoupled_narx.base.arrays import Array, Indices, Mask
 from decoupled_narx.base.compilation import compiled, inlined
+from decoupled_narx.base.lanes import WIDTH, clip, differ, load, multiply_add, repeat, store, zeros
 from decoupled_narx.functions.decoupled import StaticMap
 from decoupled_narx.functions.piecewise import locate
 from decoupled_narx.functions.polynomial import Polynomial
@@ -77,8 +78,9 @@ def run(f: Packed, tape: Tape, signals: Array | None = None, limit: float = OVER
     signals = tape.signals.copy() if signals is None else signals
     outputs = np.empty(tape.targets.shape)
     outputs.fill(np.nan)
-    layout = tape.active, tape.free, tape.offsets, tape.pull
-    row = _recur(signals.ravel(), outputs, *layout, limit, *f)
+    row = _recur(
+        signals.ravel(), outputs, tape.active, tape.free, tape.offsets, tape.pull, limit, *f
+    )
     return Run(signals, outputs, None if row < 0 else row)
 
 
@@ -91,6 +93,37 @@ def read_regressors(
         z[j] = signals[np.uint64(row + offsets[j])] - center[j]
     for j in range(len(pull)):
         z[j] += pull[j] * signals[np.uint64(row + offsets[j] + errors)]
+
+
+@inlined
+def _in_lanes(inner: Array, pieces: Array, shapes: Array) -> tuple[Array, Array, Array]:
+    """The filters, the first pieces, and the edges and stretches, with a column per row of `inner`.
+
+    The linear parts pass for branches g(s) = s.
+    """
+    n, size = len(inner) - len(pieces), len(inner)
+    filters, tails = zeros(inner.shape[1], size), zeros(2, size)
+    table = zeros(max(pieces.shape[2], 2), size)
+    for i in range(size):
+        for j in range(len(filters)):
+            filters[j, i] = inner[i, j]
+        if i < n:
+            table[1, i], tails[0, i] = 1.0, np.inf
+        else:
+            tails[0, i], tails[1, i] = shapes[i - n, 0], shapes[i - n, 1]
+            for power in range(pieces.shape[2]):
+                table[power, i] = pieces[i - n, 0, power]
+    return filters, table, tails
+
+
+@inlined
+def _branch(s: float, pieces: Array, shapes: Array, i: np.uint64) -> float:
+    piece, inside, tail, _ = locate(s, shapes[i, 0], shapes[i, 1], int(shapes[i, 2]))
+    value = slope = 0.0
+    for power in range(pieces.shape[2] - 1, -1, -1):
+        slope = slope * inside + value
+        value = value * inside + pieces[i, np.uint64(piece), np.uint64(power)]
+    return value + slope * tail
 
 
 @compiled
@@ -112,24 +145,31 @@ def _recur(
 ) -> int:
     (n, r), m = W.shape, len(center)
     width = len(signals) // max(len(active), 1)
-    z, x = np.ones(m + 1), np.empty(n + r)
+    filters, table, tails = _in_lanes(inner, pieces, shapes)
+    size, knotted = filters.shape[1], pieces.shape[1] > 1
+    z, x = np.ones(m + 1), zeros(1, n + r)[0]
     for t in range(len(active)):
         if not active[t]:
             continue
         row = t * width
         read_regressors(z, signals, row, offsets, center, pull, width - n)
-        for i in range(n + r):
-            total = inner[i, m]
-            for j in range(m):
-                total += inner[i, j] * z[j]
-            x[i] = total
-        for i in range(r):
-            piece, s, tail, _ = locate(x[n + i], shapes[i, 0], shapes[i, 1], int(shapes[i, 2]))
-            value = slope = 0.0
-            for power in range(pieces.shape[2] - 1, -1, -1):
-                slope = slope * s + value
-                value = value * s + pieces[i, np.uint64(piece), np.uint64(power)]
-            x[n + i] = value + slope * tail
+        for at in range(0, size, WIDTH):
+            s = load(filters, m * size + at)
+            for j in range(m - 1, -1, -1):  # the output that was just computed is needed last
+                s = multiply_add(load(filters, j * size + at), repeat(z[np.uint64(j)]), s)
+            inside = clip(s, load(tails, at))
+            beyond = multiply_add(inside, repeat(-1.0), s)
+            # Knots and tails that bend take the branches one by one.
+            if r == 0 or knotted or differ(beyond, clip(beyond, load(tails, size + at))):
+                store(x, at, s)
+                for i in range(max(at - n, 0), min(at + WIDTH - n, r)):
+                    x[np.uint64(n + i)] = _branch(x[np.uint64(n + i)], pieces, shapes, np.uint64(i))
+            else:
+                value = slope = repeat(0.0)
+                for power in range(len(table) - 1, -1, -1):
+                    slope = multiply_add(slope, inside, value)
+                    value = multiply_add(value, inside, load(table, power * size + at))
+                store(x, at, multiply_add(slope, beyond, value))
         for k in range(len(factors)):
             term = 1.0
             for j in range(factors.shape[1]):
@@ -139,7 +179,7 @@ def _recur(
         for o in range(n):
             y = x[o]
             for i in range(r):
-                y += W[o, i] * x[n + i]
+                y += W[o, i] * x[np.uint64(n + i)]
             if not abs(y) <= limit:
                 return t
             outputs[t, o] = y

@@ -18,6 +18,16 @@ def test_free_run_matches_a_plain_loop(kind):
     np.testing.assert_allclose(model.simulate(u, y_init), plain_run(model, u, y_init), atol=1e-12)
 
 
+@pytest.mark.parametrize("kind", KINDS[:3])
+@pytest.mark.parametrize(("outputs", "branches"), [(1, 15), (1, 16), (3, 40), (17, 2)])
+def test_a_wide_model_matches_a_plain_loop_from_its_middle_to_its_tails(kind, outputs, branches):
+    model = planted_model(kind, outputs=outputs, branches=branches)
+    f = model.function
+    model = dn.Model(model.lags, dn.DecoupledFunction(f.V, f.W / branches, f.branches, f.A, f.c))
+    u = np.random.default_rng(0).normal(size=(60, 1)) * np.geomspace(0.01, 10, 60)[:, None]
+    np.testing.assert_allclose(model.simulate(u).reshape(60, -1), plain_run(model, u), atol=1e-12)
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_equation_iterated_by_independent_code_is_the_free_run(kind):
     model = planted_model(kind)
