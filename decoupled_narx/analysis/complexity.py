@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import lapack
 
 from decoupled_narx.base.arrays import Array
 from decoupled_narx.data.record import Records
@@ -96,8 +97,17 @@ def determined(gram: Array, penalty: Array) -> Array:
     """
     unit = np.sqrt(np.maximum(gram.diagonal(), 0) + penalty + np.finfo(float).tiny)
     floor = penalty / unit**2 + _RANK_THRESHOLD**2
-    inverse = np.linalg.inv(gram / np.outer(unit, unit) + np.diag(floor))
-    return np.clip(1 - floor * inverse.diagonal(), 0, 1)
+    return np.clip(
+        1 - floor * _inverse_diagonal(gram / np.outer(unit, unit) + np.diag(floor)), 0, 1
+    )
+
+
+def _inverse_diagonal(matrix: Array) -> Array:
+    """By Cholesky's factor, at a quarter of the work, unless rounding has left it without one."""
+    factor, failed = lapack.dpotrf(matrix.T, lower=True)
+    if failed:
+        return np.asarray(np.linalg.inv(matrix).diagonal(), dtype=np.float64)
+    return np.square(lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]).sum(axis=0)
 
 
 def information_criteria(errors: Array, parameters: float) -> tuple[float, float]:

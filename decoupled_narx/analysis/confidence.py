@@ -19,6 +19,7 @@ from decoupled_narx.base.arrays import Array
 from decoupled_narx.data.record import Records
 from decoupled_narx.functions.decoupled import DecoupledFunction, StaticMap
 from decoupled_narx.model.narx import Model
+from decoupled_narx.model.parameters import DecoupledParameters, Parts
 
 _POINTS = 1000
 _GRID = 101
@@ -88,31 +89,36 @@ class Uncertainty:
         f = self.model.function
         if not isinstance(f, DecoupledFunction):
             raise ValueError("a coupled model has no branches; see `standard_errors`")
-        x = self.points @ f.V
-        grid = np.linspace(x.min(axis=0), x.max(axis=0), _GRID)
-        standard = (grid - x.mean(axis=0)) / _spread_or_one(x)
-        weights = f.W / self._known.parameters.scale[:, None] ** 2
-        sizes = (weights * f.W).sum(axis=0)
+        quantile = normal_quantile(level)
+        return [self._band(f, i, quantile) for i in range(len(f.branches))]
 
-        def shapes(other: DecoupledFunction) -> Array:
-            gain = (weights * other.W).sum(axis=0) / np.where(sizes > 0, sizes, 1)
-            return gain * branch_shapes(other, self.points, standard)
+    def _band(self, f: DecoupledFunction, i: int, quantile: float) -> Band:
+        """A branch's shape depends on its own entries of θ alone, so only they are varied."""
+        parameters, theta = self._known.parameters, self._known.theta
+        assert isinstance(parameters, DecoupledParameters)
+        a, C, U, W = parameters.split(np.arange(len(theta), dtype=np.float64))
+        alone, entries = parameters.with_branches(Parts(a, C[[i]], U[[i]], W[:, [i]]))
+        own = entries[a.size :].astype(np.int64)
+        x = self.points @ f.V[:, [i]]
+        grid = np.linspace(x.min(), x.max(), _GRID)
+        standard = (grid[:, None] - x.mean()) / _spread_or_one(x)
+        weights = f.W[:, i] / parameters.scale**2
+        weights /= weights @ f.W[:, i] or 1
 
-        widths = normal_quantile(level) * self._spread(shapes)
-        return [
-            Band(x, g(x), g(x) - width, g(x) + width)
-            for g, x, width in zip(f.branches, grid.T, widths.T, strict=True)
-        ]
+        def shape(values: Array) -> Array:
+            other = alone.function(np.concatenate([theta[: a.size], values]))
+            return weights @ other.W * branch_shapes(other, self.points, standard)[:, 0]
+
+        value, width = (
+            f.branches[i](grid),
+            quantile * _deviation(shape, theta[own], self._root[own]),
+        )
+        return Band(grid, value, value - width, value + width)
 
     def _spread(self, quantity: Callable[..., Array]) -> Array:
-        """The standard deviation of a function of the map, by central differences."""
-        theta, function = self._known.theta, self._known.parameters.function
-        axes, sizes, _ = np.linalg.svd(self._root)
-        variance = np.zeros(np.shape(quantity(function(theta))))
-        for step, size in zip(_STEP * axes.T, sizes, strict=True):
-            change = quantity(function(theta + step)) - quantity(function(theta - step))
-            variance += (change * size / (2 * _STEP)) ** 2
-        return np.sqrt(variance)
+        """The standard deviation of a function of the map."""
+        function = self._known.parameters.function
+        return _deviation(lambda theta: quantity(function(theta)), self._known.theta, self._root)
 
     def _parameters(self, f: StaticMap) -> dict[str, Array]:
         own = self.model.function
@@ -146,6 +152,15 @@ def branch_shapes(f: DecoupledFunction, points: Array, standard: Array) -> Array
     grid = x.mean(axis=0) + _spread_or_one(x) * standard
     values = [g(at) for g, at in zip(f.branches, grid.T, strict=True)]
     return np.reshape(values, grid.T.shape).T - intercepts - slopes * grid
+
+
+def _deviation(quantity: Callable[[Array], Array], theta: Array, root: Array) -> Array:
+    """The standard deviation of ``quantity(theta)``, where ``root @ root.T`` is θ's covariance."""
+    axes, sizes, _ = np.linalg.svd(root, full_matrices=False)
+    variance = np.zeros(np.shape(quantity(theta)))
+    for step, size in zip(_STEP * axes.T, sizes, strict=True):
+        variance += ((quantity(theta + step) - quantity(theta - step)) * size / (2 * _STEP)) ** 2
+    return np.sqrt(variance)
 
 
 def _lines(x: Array, values: Array) -> tuple[Array, Array]:

@@ -18,7 +18,6 @@ from decoupled_narx.model.sensitivity import SquaredError
 
 _EXCERPT_ROWS, _PIECE_ROWS = 16_384, 2048
 _MAX_ORDER = 16
-_STEP = 1e-7
 _FLOOR = 1e-13  # of JᵀJ's largest eigenvalue: what the data leave open is very uncertain
 
 
@@ -30,7 +29,7 @@ def covariance_root(known: Information, model: Model, records: list[Record]) -> 
     count, variance = counts.sum(), np.nanmean(known.errors**2)
     if count <= p:
         raise ValueError(f"{count} errors are too few for the uncertainty of {p} parameters")
-    floor = _FLOOR * np.linalg.norm(known.gram, 2) * np.eye(p)
+    floor = _FLOOR * np.linalg.eigvalsh(known.gram)[-1] * np.eye(p)
     white = _power(known.gram + floor, -0.5)
     J = _jacobian(known, model, records)
     unit = white @ _power(white @ (_gram(J) + floor) @ white, -0.5)
@@ -43,17 +42,18 @@ def covariance_root(known: Information, model: Model, records: list[Record]) -> 
 
 
 def _jacobian(known: Information, model: Model, records: list[Record]) -> Array:
-    """J as (p, rows, n), by differences, on pieces from all over `records` if they are long."""
+    """J as (p, rows, n), on pieces from all over `records` if they are long."""
     if (stride := sum(map(len, records)) // _EXCERPT_ROWS) > 1:
         length = max(_PIECE_ROWS, 4 * model.lags.longest)
         starts = [(record, t) for record in records for t in range(0, len(record), length)]
         records = [record[t : t + length] for record, t in starts[::stride]]
     error = SquaredError(Objective(model.loss).tape(records, model.lags), known.parameters)
-    theta, steps = known.theta, _STEP * np.eye(len(known.theta))
-    here = error.errors(error.run(theta))
-    return np.array(
-        [np.nan_to_num(here - error.errors(error.run(theta + h))) / _STEP for h in steps]
-    )
+    theta, p = known.theta, len(known.theta)
+    J = np.empty((p, *error.tape.targets.shape))
+    for first, K in error.blocks(theta, error.run(theta), p):
+        counted = np.where(np.isnan(K[:, :, p:]), 0.0, K[:, :, :p])
+        J[:, first : first + len(K)] = counted.transpose(2, 0, 1)
+    return J
 
 
 def _noise_model(errors: Array, counts: Array) -> tuple[list[Array], Array]:
