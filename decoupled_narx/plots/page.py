@@ -171,7 +171,7 @@ def _residuals(section: _Section, free: Comparison) -> None:
     )
     shown = sorted(tests.correlations, key=lambda test: (not test.required, test.passed))
     section.table = [["Test", "Result"], *([t.name, t.verdict] for t in shown[:_MOST_TESTS])]
-    curves = checks.with_lags(shown[:_MOST_TESTS])
+    curves = checks.with_lags(shown)[:_MOST_TESTS]
     with section.panels("Correlations and their bands", len(curves), 3, 2.1) as axes:
         checks.correlations(curves, axes=axes)
 

@@ -99,8 +99,9 @@ def draw_run(run: Comparison, o: int, ax: Axes) -> Axes:
         (y - modelled, "error", style.ERROR, 0.7),
     ):
         ax.plot(*style.thinned(time, values), color=color, linewidth=width, label=name)
-    for end in np.cumsum([len(record) for record in run.records[:-1]]):
-        ax.axvline(float(time[end]), color="black", linewidth=0.5, linestyle=":")
+    if len(run.records) > 1:
+        ends, upright = np.cumsum(list(map(len, run.records[:-1]))), ax.get_xaxis_transform()
+        ax.vlines(time[ends], 0, 1, "black", ":", linewidth=0.5, transform=upright)
     for sample in run.diverged:
         ax.axvline(time[sample], color=style.ERROR, linestyle="--")
     if run.diverged:

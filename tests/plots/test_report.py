@@ -60,3 +60,12 @@ def test_a_short_time_series_with_gaps_gets_what_can_be_said(tmp_path):
     record = dn.Record(None, [[1, 1], [0.5, 1], [np.nan, 1], [0.1, 1]])
     page = Page(dn.plots.report(model, [record, record], tmp_path / "report.html"))
     assert "Not available: the tests need 30 residuals" in page.text and "0.5000" in page.text
+
+
+def test_correlations_are_drawn_when_tests_without_lags_fill_the_table(tmp_path):
+    model = dn.Model(dn.Lags.of(0, 0, n_outputs=12), dn.DecoupledFunction.affine(np.ones((12, 1))))
+    u, *noise = np.random.default_rng(0).normal(size=(13, 100))
+    record = dn.Record(u, 10 + u[:, None] + np.transpose(noise))
+    page = Page(dn.plots.report(model, record, tmp_path / "report.html"))
+    assert "the error exceeds the output" in page.text
+    assert any("lag" in picture for picture in page.pictures)
