@@ -124,7 +124,9 @@ def train(error: SquaredError, parameters: MapParameters, x: Array, how: Trainin
         equations = start.linearize() if np.isfinite(start.cost) else None
         if equations is None or not equations.is_finite:
             return Trained(error, parameters, x, Status.DIVERGED, (np.inf,), np.eye(p), x[:p], 0.0)
-        problem = _Penalized(error, parameters, how.stable, equations, np.zeros(p), Anchors.of(error))
+        problem = _Penalized(
+            error, parameters, how.stable, equations, np.zeros(p), Anchors.of(error)
+        )
         x, status = _rounds(problem, problem.with_fitted_states(start), how)
         history = np.sqrt(np.array([*problem.history, error(x).cost]) / error.tape.count)
     steps = (len(history) + 2) * (1.5 if problem.separable else 1)

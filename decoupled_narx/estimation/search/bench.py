@@ -69,7 +69,8 @@ class Bench:
         ]
         outcomes = iter(self.each(Task.outcome, jobs))
         samples = sum(len(record) - fold.lead for fold in folds for record in fold.held_out)
-        new = [Candidate(p, [next(outcomes) for _ in folds], max(samples, 1)) for p in proposals]
+        worth = max(samples * self.data.novelty, 1)
+        new = [Candidate(p, [next(outcomes) for _ in folds], worth) for p in proposals]
         self.candidates += new
         self.work += sum(outcome.work for candidate in new for outcome in candidate.outcomes)
         best = min((candidate.error for candidate in self.candidates), default=1)

@@ -33,7 +33,7 @@ class Candidate:
 
     proposal: Proposal
     outcomes: Sequence[Outcome]
-    samples: int
+    samples: float
 
     @property
     def structure(self) -> Structure:

@@ -36,7 +36,7 @@ def winner(bench: Bench, space: Space) -> Refit:
     """Refit the finalists briefly from their folds' maps, and the best of those in full."""
     data, finalists = bench.data, _finalists(bench.candidates, space)
     rows = sum(map(len, data.records))
-    test = StressTest.of(data.records[-1], data.folds[0].lead, data.scale, bench.rng)
+    test = StressTest.of(data, bench.rng)
 
     def affordable(candidate: Candidate) -> float:
         structure = candidate.structure
@@ -59,12 +59,12 @@ def winner(bench: Bench, space: Space) -> Refit:
         objective = finalists[0].structure.objective
         raise ValueError(f"the {objective} error diverges from every start; try another loss")
     witnesses = [test.response(f, c.structure.lags) for c, f in starts]
-    best = _soundest(refits, witnesses, rows)
+    best = _soundest(refits, witnesses, rows * data.novelty)
     start = best.candidate, best.trained.decoupled
     for longer in refitted([start], min(_LAST * data.effort, affordable(best.candidate))):
         longer = replace(longer, trained=longer.trained.after(best.trained))
         others = [refit.response for refit in refits if refit is not best]
-        best = _soundest([longer, best], witnesses + others, rows)
+        best = _soundest([longer, best], witnesses + others, rows * data.novelty)
     return best
 
 
@@ -107,7 +107,7 @@ def _refit(
     return Refit(candidate, trained, test.response(safe, candidate.structure.lags))
 
 
-def _soundest(refits: list[Refit], witnesses: list[Array], rows: int) -> Refit:
+def _soundest(refits: list[Refit], witnesses: list[Array], samples: float) -> Refit:
     """The refit that best combines a low training error, a small size and a typical response."""
     distances = strays([refit.response for refit in refits] + witnesses)[: len(refits)]
     errors = np.array([refit.trained.error for refit in refits])
@@ -115,5 +115,5 @@ def _soundest(refits: list[Refit], witnesses: list[Array], rows: int) -> Refit:
     # A one-step error is smaller than a free run's by a factor that the finalists share.
     if refits[0].candidate.structure.objective.loss == "prediction":
         errors *= max(refits[0].candidate.error / (errors.min() + 1e-300), 1)
-    risks = np.hypot(errors + 1e-12, min(_AMPLE / rows, 1) * np.array(distances))
+    risks = np.hypot(errors + 1e-12, min(_AMPLE / samples, 1) * np.array(distances))
     return refits[int(np.argmin(np.log(risks) + charges))]

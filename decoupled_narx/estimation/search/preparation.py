@@ -16,6 +16,7 @@ from decoupled_narx.model.problem import check_samples, check_size
 
 _BUDGETS = 12, 100  # the least and the most work, for records of any length
 _SMALL = 20_000  # samples, below which a fit spends much of its time in Python
+_FINE = 0.03  # samples whose outputs are closer than this part of the spread repeat each other
 _SLOW = 0.1  # an output whose steps are less than this part of its spread may integrate
 
 
@@ -25,7 +26,8 @@ class Prepared:
 
     `holds_out` is false if the folds score on their own training data. `slow` lists the outputs
     that may integrate, and `budget` is the work allowed, in estimated seconds on one core, of
-    which `effort` is a factor. `scale` is the outputs' spread.
+    which `effort` is a factor. `scale` is the outputs' spread, and `novelty` what one sample
+    counts for, which is less than 1 in a finely sampled record.
     """
 
     records: list[Record]
@@ -33,6 +35,7 @@ class Prepared:
     holds_out: bool
     scale: Array
     slow: tuple[int, ...]
+    novelty: float
     budget: float
     effort: float
     has_many_small_fits: bool
@@ -69,11 +72,14 @@ def prepared(
         made = [Fold(used, [record for record in used if len(record) > lead], lead)]
 
     scale = output_scale(np.vstack([record.outputs for record in records]))
-    slow = tuple(np.flatnonzero(relative_steps(records) < _SLOW).tolist())
+    steps = np.nan_to_num(relative_steps(records), nan=1.0)
+    slow = tuple(np.flatnonzero(steps < _SLOW).tolist())
+    novelty = float(np.clip(steps.mean() / _FINE, 0.01, 1))
     budget = effort * float(np.clip(samples / 250, *_BUDGETS))
     small = space.is_open and space.branches != 0 and budget > 5 and distinct < _SMALL
     everything = [*records, *validation]
-    return Prepared(everything, made, holds_out, scale, slow, budget, effort, small, tuple(notes))
+    traits = scale, slow, novelty
+    return Prepared(everything, made, holds_out, *traits, budget, effort, small, tuple(notes))
 
 
 def _averaged(record: Record, smallest: Structure) -> tuple[Record, str]:

@@ -95,7 +95,9 @@ class Space:
 
     def span(self, first: int, count: int) -> tuple[int, ...]:
         """`count` lags from the `first`, or as many as are allowed."""
-        return tuple(range(first, min(first + count, max(self.widest, first + self.widest // 3) + 1)))
+        return tuple(
+            range(first, min(first + count, max(self.widest, first + self.widest // 3) + 1))
+        )
 
     def admitted(self, lags: Lags) -> Lags:
         """`lags` with those that the user gave put back."""

@@ -1,7 +1,8 @@
 """Which candidates to try next.
 
 Each seed founds a lineage that improves by warm-started moves. As the budget runs out, fewer
-lineages go on. The search ends early if no move helps any of the best.
+lineages go on. The search ends early if no move helps any of the best, or if it has long
+gained next to nothing.
 """
 
 import math
@@ -16,6 +17,9 @@ from decoupled_narx.estimation.search.space import Space
 
 _SEED_SHARE = 0.35  # of the budget, linear models included
 _WIDTHS = 6, 4, 3, 2, 2, 1, 1, 1  # how many lineages race in each part of the rest
+_PATIENCE = 12  # seeds in a row that gain nothing
+_STALL = 0.3, 0.01  # a share of the budget, and the fall in merit that is not worth it
+_BEHIND = 1.2  # the gap in merit from which a lineage will not catch up
 _GAIN = 0.003  # the least fall in merit that counts as progress
 _HARM = 0.3  # a rise in merit that counts against a kind of move
 _HOPE = 0.03  # the gain that is expected of a move not yet tried
@@ -35,6 +39,8 @@ def _started(bench: Bench, space: Space, linear: list[Candidate]) -> list[Candid
     while seeds and (not started or bench.spent < _SEED_SHARE):
         started += bench.run(seeds[:2])
         seeds = [seed for seed in seeds[2:] if not is_hopeless(seed, started)]
+        if _best(started) > _best(started[:-_PATIENCE]) - _HOPE:
+            break
     return started
 
 
@@ -64,10 +70,12 @@ class _Lineage:
 
 def _race(bench: Bench, space: Space, founders: list[Candidate]) -> None:
     lineages = [_Lineage(c, moves(c, space)) for c in founders if math.isfinite(c.error)]
-    begun = bench.spent
-    while (spent := bench.spent) < 1:
+    begun = gained = bench.spent
+    mark = _best(founders)
+    while (spent := bench.spent) < min(1, gained + _STALL[0]):
         width = _WIDTHS[int(len(_WIDTHS) * (spent - begun) / (1 - begun))]
         lineages.sort(key=lambda lineage: lineage.head.merit)
+        lineages[2:] = [rest for rest in lineages[2:] if rest.head.merit < mark + _BEHIND]
         racing = [lineage for lineage in lineages[: max(width, 3)] if lineage.untried][:width]
         if not racing:
             break
@@ -78,6 +86,12 @@ def _race(bench: Bench, space: Space, founders: list[Candidate]) -> None:
         children = bench.run([proposal for batch in batches for proposal in batch])
         for lineage, batch in zip(racing, batches, strict=True):
             lineage.learn([child for child in children if child.proposal in batch], space)
+        if _best(children) < mark - _STALL[1]:
+            mark, gained = _best(children), bench.spent
+
+
+def _best(candidates: list[Candidate]) -> float:
+    return min((candidate.merit for candidate in candidates), default=math.inf)
 
 
 def _harmful(candidates: list[Candidate]) -> set[str]:

@@ -12,10 +12,13 @@ import numpy as np
 from decoupled_narx.base.arrays import Array, Indices
 from decoupled_narx.data.lags import Lags
 from decoupled_narx.data.record import Record
+from decoupled_narx.data.signals import random_steps
+from decoupled_narx.estimation.search.preparation import Prepared
 from decoupled_narx.estimation.validation import Fold, typical_error
 from decoupled_narx.functions.decoupled import StaticMap
 
 _ROWS = 4000
+_KICK, _HOLD = 0.2, 50  # the size, relative to an input's spread, and the length of added steps
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,15 +29,20 @@ class StressTest:
     scale: Array
 
     @classmethod
-    def of(cls, record: Record, lead: int, scale: Array, rng: np.random.Generator) -> "StressTest":
-        """After its first `lead` samples, play each input of `record` back and forth."""
+    def of(cls, data: Prepared, rng: np.random.Generator) -> "StressTest":
+        """Play each input of a record back and forth, after the samples that set the state.
+
+        A finely sampled record has shown the least of what inputs can do, so steps are added.
+        """
+        record, lead, kick = data.records[-1], data.folds[0].lead, _KICK * (1 - data.novelty)
         u, y = np.empty((_ROWS, record.inputs.shape[1])), np.tile(record.outputs[0], (_ROWS, 1))
         for new, old in zip(u.T, record.inputs.T, strict=True):
             known = old[lead:][~np.isnan(old[lead:])]
             new[:] = known[_walk(len(known), rng)] if len(known) > 1 else 0
+            new += random_steps(_ROWS, hold=_HOLD, rms=kick * new.std(), seed=rng)
         start = record[:lead]
         probe = Record(np.vstack([start.inputs, u]), np.vstack([start.outputs, np.nan_to_num(y)]))
-        return cls(Fold((), [probe], lead), scale)
+        return cls(Fold((), [probe], lead), data.scale)
 
     def response(self, f: StaticMap, lags: Lags) -> Array:
         """The scaled outputs of a model, up to a sign and a shift that all models share."""
