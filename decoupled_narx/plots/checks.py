@@ -9,6 +9,8 @@ from decoupled_narx.analysis.correlations import Correlation, ResidualTests
 from decoupled_narx.analysis.linearization import Linearization
 from decoupled_narx.plots import style
 
+_COLORS = 10
+
 
 def correlations(
     tests: ResidualTests | Sequence[Correlation], *, axes: style.AxesList | None = None
@@ -43,8 +45,11 @@ def frequency_response(point: Linearization, *, ax: Axes | None = None) -> Axes:
     frequencies = np.geomspace(1e-3, 0.5, 600) / (model.dt or 1)
     gains, ax = style.decibels(point.frequency_response(frequencies)), style.own_axes(ax)
     for o, y in enumerate(model.output_names):
-        for i, u in enumerate(model.input_names):
-            ax.semilogx(frequencies, gains[:, o, i], label=f"from {u} to {y}")
+        if gains[0].size <= _COLORS:
+            for i, u in enumerate(model.input_names):
+                ax.semilogx(frequencies, gains[:, o, i], label=f"from {u} to {y}")
+        else:  # a legend of every pair would crowd out the plot
+            ax.semilogx(frequencies, gains[:, o], color=f"C{o}")[0].set_label(f"to {y}")
     ax.margins(x=0)
-    style.legend(ax, loc="lower left")
+    style.legend(ax, loc="lower left", ncols=1 + (len(model.output_names) - 1) // _COLORS)
     return style.label(ax, style.frequency_label(model.dt), "gain (dB)", "Frequency response")

@@ -110,3 +110,11 @@ def test_names_stay_text_in_every_figure():
     drawing = io.StringIO()
     figure.savefig(drawing, format="svg")  # read as mathematics, the input's name would raise
     assert r"from $\bad{$ to _y &lt;b&gt; $x$" in drawing.getvalue()
+
+
+def test_many_frequency_responses_are_named_by_their_output():
+    model = planted_model(inputs=5, outputs=12)
+    ax = dn.plots.frequency_response(dn.analysis.linearize(model, np.zeros(5)))
+    assert len(ax.lines) == 60
+    legend = [text.get_text() for text in ax.get_legend().get_texts()]
+    assert legend == [f"to {name}" for name in model.output_names]
