@@ -18,7 +18,7 @@ def main(options: Options) -> None:
     results = {}
     for name in options.sets:
         dataset = load(name)
-        found = {tool: _runs(tool, name, options) for tool in options.tools}
+        found = {tool: stored_runs(tool, name, options) for tool in options.tools}
         results[name] = {tool: runs for tool, runs in found.items() if runs}
         print(f"### {name}: {' / '.join(dataset.tests)} ({dataset.unit})\n")
         print_table(
@@ -52,7 +52,7 @@ def run_ours(name: str, **keywords: object) -> Measurement:
     return measure(fit, dataset)
 
 
-def _runs(tool: str, name: str, options: Options) -> list[Measurement]:
+def stored_runs(tool: str, name: str, options: Options) -> list[Measurement]:
     """The stored measurements of a tool, after making those that are missing."""
     if tool in PEERS and name not in PEERS[tool].sets:
         return []

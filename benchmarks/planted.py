@@ -1,0 +1,39 @@
+"""Random stable models of any size, and noisy records of them."""
+
+import numpy as np
+
+import decoupled_narx as dn
+from decoupled_narx.functions.basis import Basis
+
+
+def planted_model(lags: dn.Lags, branches: int, basis: Basis) -> dn.Model:
+    """A model whose branches bend, and reach their tails, under inputs of unit spread."""
+    rng, n = np.random.default_rng(0), lags.n_outputs
+    fed_back = lags.is_output.sum()
+    weight = np.where(lags.is_output, 0.5 / fed_back, (len(lags) - fed_back) ** -0.5)
+    functions = [
+        dn.Branch(
+            basis.table @ (0.3 * rng.normal(size=len(basis)) / np.sqrt(basis.roughness)),
+            0.3 * rng.normal(),
+            2.0,
+            *basis.tails(1.0, 0.5),
+            basis.family,
+        )
+        for _ in range(branches)
+    ]
+    V = rng.normal(size=(len(lags), branches)) * weight[:, None]
+    W = rng.normal(size=(n, branches)) / np.sqrt(branches)
+    A = rng.uniform(-1, 1, (n, len(lags))) * weight
+    return dn.Model(lags, dn.DecoupledFunction(V, W, functions, A), dt=0.01, loss="simulation")
+
+
+def planted_records(model: dn.Model, count: int, length: int) -> list[dn.Record]:
+    """Records under white inputs, with white noise of 0.01 on the outputs."""
+    rng = np.random.default_rng(0)
+
+    def record() -> dn.Record:
+        u = rng.normal(size=(length, model.lags.n_inputs))
+        y = model.simulate(u)
+        return dn.Record(u, y + 0.01 * rng.normal(size=y.shape), model.dt)
+
+    return [record() for _ in range(count)]
