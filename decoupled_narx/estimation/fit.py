@@ -16,8 +16,9 @@ from decoupled_narx.optimize.solver import Status
 class Trial:
     """One row of the table of candidates.
 
-    `error` is the free-run RMSE on held-out data, relative to the outputs' spread. It is infinite
-    if the run diverged or the fit failed, and `failure` then says which.
+    `error` is the free-run RMSE on held-out data, relative to the outputs' spread; for a time
+    series it is the one-step RMSE. It is infinite if the run diverged or the fit failed, and
+    `failure` then says which.
     """
 
     description: str
@@ -103,15 +104,20 @@ class Fit:
             lines.append("  the free run diverges")
         if self.validation:
             errors = ", ".join(f"{name} {_percent(e)}" for name, e in self.validation.items())
-            lines += [f"Held-out free-run RMSE, in % of the output's spread: {errors}"]
+            lines += [f"Held-out {self._held_out} RMSE, in % of the output's spread: {errors}"]
             lines += [self.table(8)]
         return "\n".join([*lines, *self.notes])
+
+    @property
+    def _held_out(self) -> str:
+        return "free-run" if self.model.input_names else "one-step"
 
     def table(self, rows: int | None = None) -> str:
         """The candidates as text, best first: all of them, or so many `rows` and the chosen one."""
         ranked = sorted(self.candidates, key=lambda trial: trial.error)
         shown = [trial for i, trial in enumerate(ranked) if i < (rows or i + 1) or trial.chosen]
-        lines = [f"  free-run  parameters  candidate ({len(shown)} of {len(ranked)}, * chosen)"]
+        count = f"{len(shown)} of {len(ranked)}"
+        lines = [f"  {self._held_out}  parameters  candidate ({count}, * chosen)"]
         for trial in shown:
             figures = f"{_percent(trial.error):>8}  {trial.n_parameters:>10}"
             lines.append(

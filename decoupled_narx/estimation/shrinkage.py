@@ -93,12 +93,14 @@ def typical_spread(parameters: DecoupledParameters) -> float:
 
 
 def noise_level(errors: Array) -> float:
-    """The variance of `errors` (rows, n), times the number of samples that make one new error."""
-    known = ~np.isnan(errors)
-    filled = np.where(known, errors, 0.0)
-    head = filled[known.any(axis=1)][:_CORRELATION_ROWS]
+    """The variance of `errors` (rows, n), inflated by their `memory`."""
+    return float(np.nanmean(errors**2)) * memory(errors) + 1e-30
+
+
+def memory(errors: Array) -> float:
+    """How many samples of `errors` (rows, n) make one new error; 1 if they are white."""
+    head = np.nan_to_num(errors[~np.isnan(errors).all(axis=1)][:_CORRELATION_ROWS])
     spectrum = np.fft.rfft(head, 2 << len(head).bit_length(), axis=0)
     covariance = np.fft.irfft((np.abs(spectrum) ** 2).sum(axis=1))[: 1 + len(head) // 16]
     correlation = covariance[1:] / (covariance[0] or 1.0)
-    memory = 1 + 2 * max(np.sum(correlation**2 - 1 / head.size), 0.0)
-    return float(np.vdot(filled, filled) / known.sum() * memory) + 1e-30
+    return float(1 + 2 * max(np.sum(correlation**2 - 1 / head.size), 0.0))

@@ -127,7 +127,9 @@ def train(error: SquaredError, parameters: MapParameters, x: Array, how: Trainin
         problem = _Penalized(
             error, parameters, how.stable, equations, np.zeros(p), Anchors.of(error)
         )
-        x, status = _rounds(problem, problem.with_fitted_states(start), how)
+        x = problem.with_fitted_states(start)
+        del start  # it holds a whole run
+        x, status = _rounds(problem, x, how)
         history = np.sqrt(np.array([*problem.history, error(x).cost]) / error.tape.count)
     steps = (len(history) + 2) * (1.5 if problem.separable else 1)
     work = steps * step_work(error.tape.lags, len(error.tape.active), p)

@@ -47,7 +47,7 @@ class Candidate:
 
     @cached_property
     def error(self) -> float:
-        """The relative free-run RMSE on held-out data."""
+        """The relative RMSE on held-out data."""
         return typical_error([outcome.errors for outcome in self.outcomes])
 
     @property
@@ -60,11 +60,13 @@ class Candidate:
         """By how much, in the log of its error, this structure's size has to pay its way.
 
         The fewer the held-out samples, the more a larger or a non-polynomial model must win by.
+        So must any rival of a one-step fit with white errors, which is the most efficient there is.
         """
         structure, doubt = self.structure, 0.005 + 1 / math.sqrt(self.samples)
         opaque = structure.branches > 0 and structure.basis.family != "polynomial"
         size = math.log(structure.n_parameters + structure.lags.longest)
-        return doubt * (size + 0.3 * opaque - 0.3 * bool(structure.integrators))
+        white = all(outcome.white for outcome in self.outcomes)
+        return doubt * (size + 0.3 * opaque - 0.3 * bool(structure.integrators) - 2 * white)
 
     @property
     def merit(self) -> float:

@@ -9,6 +9,7 @@ from decoupled_narx.base.arrays import Array
 from decoupled_narx.data.record import Record
 from decoupled_narx.estimation.growth import COLUMNS, grown
 from decoupled_narx.estimation.pruning import without_branch
+from decoupled_narx.estimation.shrinkage import memory
 from decoupled_narx.estimation.starts import (
     Init,
     linear_start,
@@ -27,6 +28,7 @@ _BRIEF = 8  # steps for each stage on the way to a start
 _FADINGS = 0.7, 0.9  # of the stages by which a new model approaches the free run
 _SLOW_FADINGS = 0.98, 0.996  # further ones, for outputs that take longer than these remember
 _SETTLING = 16  # samples beyond the longest lag from which a held-out run takes its state
+_WHITE = 1.05  # samples that make one new error, up to which errors count as uncorrelated
 _CHUNKS = 4  # per fold, for the standard error of a comparison
 
 Parent = tuple[Structure, DecoupledFunction]
@@ -34,12 +36,16 @@ Parent = tuple[Structure, DecoupledFunction]
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """A proposal on one fold. `errors` (chunks, n) are relative held-out RMS errors."""
+    """A proposal on one fold. `errors` (chunks, n) are relative held-out RMS errors.
+
+    `white` says whether the errors that training left are uncorrelated.
+    """
 
     function: DecoupledFunction | None
     errors: Array
     status: Status
     work: float
+    white: bool = False
     failure: str = ""
 
 
@@ -61,11 +67,12 @@ class Task:
                 trained, lags = self.trained(fold.training), self.structure.lags
                 free, f = self.structure.objective.loss == "simulation", trained.decoupled
                 errors = fold.errors(f, lags, scale, free * (lags.longest + _SETTLING))
-            chunks = np.array([rms(chunk) for chunk in np.array_split(errors, _CHUNKS)])
-            return Outcome(f, chunks, trained.status, trained.work + 0.003)
+                chunks = np.array([rms(chunk) for chunk in np.array_split(errors, _CHUNKS)])
+                white = not free and memory(trained.errors) < _WHITE
+            return Outcome(f, chunks, trained.status, trained.work + 0.003, white)
         except Exception as error:
-            failed = np.full((_CHUNKS, len(scale)), np.inf)
-            return Outcome(None, failed, Status.DIVERGED, 0.01, f"{type(error).__name__}: {error}")
+            failed, why = np.full((_CHUNKS, len(scale)), np.inf), f"{type(error).__name__}: {error}"
+            return Outcome(None, failed, Status.DIVERGED, 0.01, failure=why)
 
     def trained(self, records: Sequence[Record]) -> Trained:
         """Find a start on `records`, and train from it."""
