@@ -97,15 +97,18 @@ def _draw_convergence(ax: Axes, name: str, groups: list[list[Run]]) -> None:
         lines = [draw(100 * np.array(run.history))[0] for run in runs]
         lines[0].set_label(init)
     best = 100 * min(run.history[-1] for runs in groups for run in runs)
-    ax.set(xlabel="step", ylabel="training error, %", ylim=(0.98 * best, 3 * best))
+    ax.set(xlabel="step", ylabel="training error, %", ylim=(0.98 * best, 2 * best))
     ax.set_title(f"{name}: one-step loss")
+    ax.yaxis.set_major_formatter("{x:g}")
+    ax.yaxis.set_minor_formatter("{x:g}")
     ax.legend()
 
 
 def _draw_spread(ax: Axes, name: str, groups: list[list[Run]]) -> None:
     for colour, runs in zip(_COLOURS, groups, strict=True):
         errors = np.sort([100 * run.history[-1] for run in runs])
-        ax.step(errors, np.linspace(0, 100, len(runs) + 1)[1:], where="post", color=colour)
+        shares = np.linspace(0, 100, len(runs) + 1)
+        ax.step([errors[0], *errors], shares, where="post", color=colour)
     best = 100 * min(run.history[-1] for runs in groups for run in runs)
     ax.set(xlabel="final training error, %", ylabel="runs at or below, %")
-    ax.set(xlim=(0.99 * best, 1.5 * best), title=f"{name}: free-run loss")
+    ax.set(xlim=(0.99 * best, 1.6 * best), title=f"{name}: free-run loss")

@@ -16,42 +16,59 @@ COLUMNS = 240  # all the trial branches together have about this many weights
 
 
 def grown(
-    f: DecoupledFunction,
-    tape: Tape,
-    structure: Structure,
-    rng: np.random.Generator,
-    *,
-    greedy: bool = True,
+    f: DecoupledFunction, tape: Tape, structure: Structure, rng: np.random.Generator
 ) -> DecoupledFunction:
     """`f` with as many branches as `structure` has. The new ones are flat, so the map is the same.
 
     Many directions are tried at once, and those are kept whose weights would lower the error on
-    `tape` most. If not `greedy`, the directions are simply random.
+    `tape` most.
     """
-    parameters, theta = parameterize(
-        f, tape, basis=structure.basis, integrators=structure.integrators
-    )
-    assert isinstance(parameters, DecoupledParameters)
-    old, size = parameters.split(theta), len(structure.basis)
-    known, wanted = len(old.U), structure.branches - len(old.U)
-    count = max(min(COLUMNS // size, 64), 2 * wanted) if greedy else wanted
-    if greedy:
-        directions = _promising(parameters, f, tape, count, rng)
-    else:
-        directions = rng.normal(size=(count, len(parameters.frame) - 1))
-    n = len(old.W)
-    W = np.eye(n)[:, rng.integers(n, size=count)] if greedy else rng.normal(size=(n, count))
-    U = _spanning(parameters, directions, rng)
-    trial = Parts(
-        old.a, np.pad(old.C, [(0, count), (0, 0)]), np.vstack([old.U, U]), np.hstack([old.W, W])
-    )
+    parameters, old = _parts(f, tape, structure)
+    (n, known), wanted = old.W.shape, structure.branches - len(old.U)
+    count = max(min(COLUMNS // len(structure.basis), 64), 2 * wanted)
+    directions = _promising(parameters, f, tape, count, rng)
+    W = np.eye(n)[:, rng.integers(n, size=count)]
+    trial = _extended(old, _spanning(parameters, directions, rng), W)
     keep = np.arange(structure.branches)
-    if greedy:
-        keep[known:] = known + _best(*parameters.with_branches(trial), tape, count, wanted)
-    parameters, theta = parameters.with_branches(
-        Parts(trial.a, trial.C[keep], trial.U[keep], trial.W[:, keep])
-    )
-    return parameters.function(theta)
+    keep[known:] = known + _best(*parameters.with_branches(trial), tape, count, wanted)
+    return _function(parameters, Parts(trial.a, trial.C[keep], trial.U[keep], trial.W[:, keep]))
+
+
+def branched(
+    linear: DecoupledFunction,
+    tape: Tape,
+    structure: Structure,
+    rng: np.random.Generator,
+    guide: DecoupledFunction | None = None,
+) -> DecoupledFunction:
+    """`linear` with flat branches in the directions of those of `guide`, or in random ones."""
+    parameters, old = _parts(linear, tape, structure)
+    frame, count = parameters.frame, structure.branches
+    directions, W = rng.normal(size=(count, len(frame) - 1)), rng.normal(size=(len(old.W), count))
+    if guide and (given := len(guide.branches)):
+        directions[:given] = frame.weights(frame.points @ guide.V)[:, :-1]
+        W[:, :given] = guide.W / frame.scale[:, None]
+    W /= np.linalg.norm(W, axis=0) + 1e-300
+    return _function(parameters, _extended(old, _spanning(parameters, directions, rng), W))
+
+
+def _parts(
+    f: DecoupledFunction, tape: Tape, structure: Structure
+) -> tuple[DecoupledParameters, Parts]:
+    basis, integrators = structure.basis, structure.integrators
+    parameters, theta = parameterize(f, tape, basis=basis, integrators=integrators)
+    assert isinstance(parameters, DecoupledParameters)
+    return parameters, parameters.split(theta)
+
+
+def _extended(old: Parts, U: Array, W: Array) -> Parts:
+    flat = np.pad(old.C, [(0, len(U)), (0, 0)])
+    return Parts(old.a, flat, np.vstack([old.U, U]), np.hstack([old.W, W]))
+
+
+def _function(parameters: DecoupledParameters, parts: Parts) -> DecoupledFunction:
+    resized, theta = parameters.with_branches(parts)
+    return resized.function(theta)
 
 
 def _promising(

@@ -115,5 +115,8 @@ def _soundest(refits: list[Refit], witnesses: list[Array], samples: float) -> Re
     # A one-step error is smaller than a free run's by a factor that the finalists share.
     if refits[0].candidate.structure.objective.loss == "prediction":
         errors *= max(refits[0].candidate.error / (errors.min() + 1e-300), 1)
-    risks = np.hypot(errors + 1e-12, min(_AMPLE / samples, 1) * np.array(distances))
+    # A model that is far more accurate than the others has good reason to differ from them.
+    errors += 1e-12
+    trust = min(_AMPLE / samples, 1) * np.minimum(2 * errors / np.median(errors), 1)
+    risks = np.hypot(errors, trust * distances)
     return refits[int(np.argmin(np.log(risks) + charges))]

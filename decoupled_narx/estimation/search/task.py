@@ -7,7 +7,7 @@ import numpy as np
 
 from decoupled_narx.base.arrays import Array
 from decoupled_narx.data.record import Record
-from decoupled_narx.estimation.growth import COLUMNS, grown
+from decoupled_narx.estimation.growth import COLUMNS, branched, grown
 from decoupled_narx.estimation.pruning import without_branch
 from decoupled_narx.estimation.shrinkage import memory
 from decoupled_narx.estimation.starts import (
@@ -85,25 +85,22 @@ class Task:
             trained = self.structure.train(f, records, self.how)
         for stage in reversed(path.stages):
             trained = trained.after(stage)
-        return trained
+        return replace(trained, work=trained.work + path.work)
 
     def _new(self, path: "_Path") -> DecoupledFunction:
         target, records = self.structure, path.records
         stages = _fading(target, _fadings(records))
-        if not target.branches or self.init == "greedy":
-            f = linear_start(records, target)
+        f = linear_start(records, target)
+        if target.branches and self.init == "greedy":
             first = (stages or [target])[0]
-            if target.branches:
-                f = path.grow(path.train(f, replace(first, branches=0)), first)
-        else:
-            tape = measured_tape(records, target.lags)
-            if self.init == "random":
-                f = grown(linear_start(records, target), tape, target, path.rng, greedy=False)
+            f = path.grow(path.train(f, replace(first, branches=0)), first)
+        elif target.branches:
+            guide = None if self.init == "random" else path.decomposed(target, self.init, self.seed)
+            # Where output noise has bent the coupled model, only its directions are of use.
+            if guide and not (stages and path.runs_badly(guide, target)):
+                f = guide
             else:
-                f = tensor_start(records, target, self.init, self.seed)
-            terms = min(len(target.lags) ** 3 // 5, 1000)
-            work = 0.02 + 2 * step_work(tape.lags, len(tape.rows), terms)
-            f = path.train(f, replace(target, objective=ONE_STEP), work)
+                f = branched(f, measured_tape(records, target.lags), target, path.rng, guide)
         for stage in stages:
             f = path.train(f, stage)
         return f
@@ -126,29 +123,40 @@ class Task:
 
 @dataclass
 class _Path:
-    """The brief trainings that lead to a start."""
+    """The brief trainings that lead to a start, and the `work` that is done between them."""
 
     records: Sequence[Record]
     how: Training
     rng: np.random.Generator
     stages: list[Trained] = field(default_factory=list)
+    work: float = 0.0
 
-    def train(self, f: DecoupledFunction, stage: Structure, work: float = 0) -> DecoupledFunction:
-        trained = stage.train(f, self.records, self.how, shooting=False)
-        self.stages.append(replace(trained, work=trained.work + work))
-        return trained.decoupled
+    def train(self, f: DecoupledFunction, stage: Structure) -> DecoupledFunction:
+        self.stages.append(stage.train(f, self.records, self.how, shooting=False))
+        return self.stages[-1].decoupled
+
+    def decomposed(self, target: Structure, method: Init, seed: int) -> DecoupledFunction:
+        """The tensor start, briefly trained on the one-step error."""
+        rows, terms = sum(map(len, self.records)), min(len(target.lags) ** 3 // 5, 1000)
+        self.work += 0.02 + 2 * step_work(target.lags, rows, terms)
+        f = tensor_start(self.records, target, method, seed)
+        return self.train(f, replace(target, objective=ONE_STEP))
+
+    def runs_badly(self, f: DecoupledFunction, target: Structure) -> bool:
+        """Whether the free run of `f`, the map last trained, is much worse than that training."""
+        idle = target.train(f, self.records, replace(self.how, max_iterations=0), shooting=False)
+        return idle.error > 2 * self.stages[-1].error
 
     def grow(self, f: DecoupledFunction, target: Structure) -> DecoupledFunction:
         """Half the branches at a time: the rest are better placed once those have formed."""
         while len(f.branches) < target.branches:
             count = min(len(f.branches) + -(-target.branches // 2), target.branches)
-            step, tape = (
-                replace(target, branches=count),
-                target.objective.tape(self.records, target.lags),
-            )
+            step = replace(target, branches=count)
+            tape = target.objective.tape(self.records, target.lags)
             f = grown(f, tape, step, self.rng)
             if count < target.branches:
-                f = self.train(f, step, step_work(tape.lags, len(tape.rows), COLUMNS))
+                self.work += step_work(tape.lags, len(tape.rows), COLUMNS)
+                f = self.train(f, step)
         return f
 
 
