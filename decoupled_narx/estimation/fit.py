@@ -113,8 +113,10 @@ class Fit:
         return "free-run" if self.model.input_names else "one-step"
 
     def table(self, rows: int | None = None) -> str:
-        """The candidates as text, best first: all of them, or so many `rows` and the chosen one."""
-        ranked = sorted(self.candidates, key=lambda trial: trial.error)
+        """The structures tried, best first: all of them, or so many `rows` and the chosen one."""
+        worst_first = sorted(self.candidates, key=lambda trial: (trial.chosen, -trial.error))
+        distinct = {trial.description: trial for trial in worst_first}
+        ranked = sorted(distinct.values(), key=lambda trial: trial.error)
         shown = [trial for i, trial in enumerate(ranked) if i < (rows or i + 1) or trial.chosen]
         count = f"{len(shown)} of {len(ranked)}"
         lines = [f"  {self._held_out}  parameters  candidate ({count}, * chosen)"]

@@ -6,18 +6,21 @@ from typing import Any
 
 from decoupled_narx.base.arrays import one_of, whole_number
 from decoupled_narx.base.threads import single_threaded_blas
-from decoupled_narx.data.record import Records
+from decoupled_narx.data.record import Record, Records
+from decoupled_narx.estimation.approach import Approach
 from decoupled_narx.estimation.finishing import finished
 from decoupled_narx.estimation.fit import Fit
 from decoupled_narx.estimation.pruning import pruned
 from decoupled_narx.estimation.structure import Structure
-from decoupled_narx.estimation.training import Training
+from decoupled_narx.estimation.training import Trained, Training
 from decoupled_narx.functions.basis import Basis
-from decoupled_narx.functions.decoupled import DecoupledFunction
+from decoupled_narx.functions.decoupled import DecoupledFunction, StaticMap
 from decoupled_narx.model.narx import LOSSES, Loss, Model
 from decoupled_narx.model.problem import Objective, check_samples
 from decoupled_narx.model.stability import integrators
 from decoupled_narx.optimize.solver import Status
+
+_FEW_STEPS = 30  # with a lower limit, the caller wants only a touch on the model given
 
 
 def refine(
@@ -37,7 +40,8 @@ def refine(
     Parameters
     ----------
     model : Model
-        The start. A coupled model keeps its terms.
+        The start. A coupled model keeps its terms. If a decoupled one runs much worse than it
+        predicts, a free-run fit also tries new branches in its directions, and keeps the better.
     records : Record or list of Record
     loss : {"prediction", "simulation"}, optional
         The free-run error by default; the prediction error with noise lags or a `horizon`.
@@ -77,7 +81,7 @@ def refine(
         not_negative(shrinkage, "shrinkage"),
     )
     with single_threaded_blas():
-        trained = structure.train(f, matched, how, shooting)
+        trained = _trained(f, structure, matched, how, shooting)
         if trained.status is Status.DIVERGED:
             model.trace(matched, objective.loss)  # raises, naming the sample, if it can
             raise ValueError(f"the {objective} error overflows; start from a better model")
@@ -88,6 +92,23 @@ def refine(
         if not isinstance(f, DecoupledFunction):
             kind = f"coupled (degree {f.degree}), {lags}, {objective} loss"
         return Fit.of(replace(refined, dt=refined.dt or model.dt), trained, kind, matched)
+
+
+def _trained(
+    f: StaticMap,
+    structure: Structure,
+    records: list[Record],
+    how: Training,
+    shooting: int | bool | None,
+) -> Trained:
+    """Train from `f`. If noise has biased it, try its directions with new branches too."""
+    direct, way = structure.train(f, records, how, shooting), Approach(records, how)
+    if not isinstance(f, DecoupledFunction) or not f.branches or how.max_iterations < _FEW_STEPS:
+        return direct
+    if not way.is_biased(f, structure):
+        return direct
+    anew = structure.train(way.regrown(f, structure), records, how, shooting=False)
+    return way.counted_in(anew) if anew.error < direct.error else direct
 
 
 def objectives(

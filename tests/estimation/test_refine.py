@@ -85,6 +85,16 @@ def test_the_model_keeps_its_names_and_sample_time_and_says_its_loss():
     assert fit.structure == "coupled (degree 2), output lags 1, input lags 1, free-run loss"
 
 
+def test_a_start_that_sensor_noise_has_bent_is_mended_for_the_free_run():
+    system = dn.systems.BoucWen()
+    train = system.record(periods=2, n_samples=2048, seed=2)
+    coupled = dn.fit_coupled(train, output_lags=4, input_lags=3, degree=3)
+    found = dn.decouple(coupled, branches=4, method="hessian", restarts=1).function
+    one_step = dn.refine(replace(coupled, function=found), train, loss="prediction").model
+    test = system.record(periods=1, n_samples=2048, noise=0, seed=1)
+    assert dn.score(dn.refine(one_step, train).model, test).fit["displacement"] > 95
+
+
 def test_the_iteration_limit_holds():
     model = two_branches("tanh", 0)
     fit = dn.refine(disturbed(model), dn.Record(U, model.simulate(U)), max_iterations=2)
