@@ -37,11 +37,14 @@ class Anchors:
 
     def cost(self, states: Array, size: float) -> float:
         """The penalty on `states`, where the squared errors sum to `size`."""
-        return size * float(self.weights @ states**2)
+        return float(self._stiffness(size) @ states**2)
 
     def added(self, equations: BorderedEquations, states: Array, size: float) -> BorderedEquations:
         """`equations` with that penalty."""
-        band = equations.band.copy()
-        band[:1] += size * self.weights
-        gradient = equations.gradient - size * self.weights * states
-        return replace(equations, band=band, gradient=gradient)
+        band, stiffness = equations.band.copy(), self._stiffness(size)
+        band[:1] += stiffness
+        return replace(equations, band=band, gradient=equations.gradient - stiffness * states)
+
+    def _stiffness(self, size: float) -> Array:
+        """The errors already count each measured state once."""
+        return np.maximum(size * self.weights - 1, 0)
