@@ -5,6 +5,7 @@ run on a new, noise-free record, beside the linear model that ``branches=0`` fin
 """
 
 import time
+from collections.abc import Iterator
 from itertools import cycle
 
 import numpy as np
@@ -25,17 +26,18 @@ def main(options: Options) -> None:
     """Print a row for each plant, then the ratios to the linear model."""
     plants = {name: (1, plant) for name, plant in PLANTS.items()} | SEVERAL
     cases = zip(plants.items(), cycle(_SAMPLES), cycle(_NOISE))
-    rows = [
-        [name, samples, f"{noise:.0%}", *_measured(*plant, samples, noise, seed)]
-        for seed, ((name, plant), samples, noise) in enumerate(cases)
-    ]
+    ratios = []
+
+    def rows() -> Iterator[list[object]]:
+        for seed, ((name, plant), samples, noise) in enumerate(cases):
+            ours, linear, *rest = _measured(*plant, samples, noise, seed)
+            ratios.append(ours / linear)
+            yield [name, samples, f"{noise:.0%}", ours, linear, ratios[-1], *rest]
+
     header = ["Plant", "Samples", "Noise", "Error, %", "Linear, %", "Ratio", "Branches", "CPU, s"]
-    print_table(header, rows)
-    ratios = np.array([row[5] for row in rows])
-    print(
-        f"Ratio to the linear model: median {cell(np.median(ratios))}, worst {cell(ratios.max())}"
-    )
-    print(f"More than 10% worse: {np.sum(~(ratios <= 1.1))} of {len(rows)}\n")
+    print_table(header, rows())
+    print(f"Ratio to the linear model: median {cell(np.median(ratios))}, worst {cell(max(ratios))}")
+    print(f"More than 10% worse: {sum(not ratio <= 1.1 for ratio in ratios)} of {len(ratios)}\n")
 
 
 def _excitation(samples: int, inputs: int, smooth: bool, rng: np.random.Generator) -> Array:
@@ -57,4 +59,4 @@ def _measured(inputs: int, plant: Block, samples: int, noise: float, seed: int) 
     linear = dn.identify(record, branches=0, n_jobs=1).model
     unit = 0.01 * (test.y.std() if y.ndim == 1 else 1)
     ours, theirs = (test.error(found.simulate) / unit for found in (model, linear))
-    return [ours, theirs, ours / theirs, len(model.function.branches), seconds]
+    return [ours, theirs, len(model.function.branches), seconds]

@@ -42,7 +42,8 @@ def dead_times(records: Sequence[Record]) -> tuple[int, ...]:
         costs = [
             unexplained([*delays[:channel], d, *delays[channel + 1 :]]) for d in range(longest)
         ]
-        # The best of many delays always gains a little, so it has to gain clearly.
-        clear = len(z) * (costs[0] - min(costs)) > 10 * (_ORDER + n)
-        delays[channel] = int(np.argmin(costs)) if clear else 0
+        # The best of many delays always gains a little, so it has to gain clearly: a long one most.
+        best = int(np.argmin(costs))
+        clear = len(z) * (costs[0] - costs[best]) > 10 * (_ORDER + n) + best
+        delays[channel] = best if clear else 0
     return tuple(max(delay - 1, 0) for delay in delays)
