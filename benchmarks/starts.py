@@ -95,7 +95,7 @@ def _draw_convergence(ax: Axes, name: str, groups: list[list[Run]]) -> None:
     for init, colour, runs in zip(_RUNS, _COLOURS, groups, strict=True):
         draw = partial(ax.semilogy, color=colour, linewidth=0.7, alpha=0.7)
         lines = [draw(100 * np.array(run.history))[0] for run in runs]
-        lines[0].set_label(init)
+        lines[0].set(label=init, linewidth=1.5, alpha=1)
     best = 100 * min(run.history[-1] for runs in groups for run in runs)
     ax.set(xlabel="step", ylabel="training error, %", ylim=(0.98 * best, 2 * best))
     ax.set_title(f"{name}: one-step loss")
@@ -110,5 +110,6 @@ def _draw_spread(ax: Axes, name: str, groups: list[list[Run]]) -> None:
         shares = np.linspace(0, 100, len(runs) + 1)
         ax.step([errors[0], *errors], shares, where="post", color=colour)
     best = 100 * min(run.history[-1] for runs in groups for run in runs)
+    ax.locator_params(axis="x", nbins=6)
     ax.set(xlabel="final training error, %", ylabel="runs at or below, %")
     ax.set(xlim=(0.99 * best, 1.6 * best), title=f"{name}: free-run loss")

@@ -16,7 +16,7 @@ _ORDERS = (1, 2), (3, 4), (6, 8), (12, 16), (24,)
 _LONG_INPUTS = (3, 40), (2, 12)
 _SHAPES = (2, 2), (4, 4), _LONG_INPUTS[0], (3, 3), (1, 1), (6, 6), _LONG_INPUTS[1]
 _LINEAR_SHARE = 0.12  # of the budget
-TENSOR_INIT: Init = "hessian"
+_TENSOR_INIT: Init = "hessian-polynomial"
 
 
 def linear_models(bench: Bench, space: Space) -> list[Candidate]:
@@ -60,7 +60,7 @@ def nonlinear_seeds(space: Space, linear: list[Candidate]) -> Iterator[Proposal]
 
     families = [space.family(name) for name in ("spline", "tanh", "polynomial")]
     bases = [family[family[0].degree < 3 < len(family)] for family in families if family]
-    inits: list[Init] = [space.init] * 2 if space.init else ["greedy", TENSOR_INIT]
+    inits: list[Init] = [space.init] * 2 if space.init else ["greedy", _TENSOR_INIT]
     recipes = [(basis, inits[0], first) for basis in bases]
     recipes += [
         (bases[-1], inits[1], first),

@@ -20,6 +20,7 @@ _WIDTHS = 6, 4, 3, 2, 2, 1, 1, 1  # how many lineages race in each part of the r
 _PATIENCE = 12  # seeds in a row that gain nothing
 _STALL = 0.3, 0.01  # a share of the budget, and the fall in merit that is not worth it
 _BEHIND = 1.2  # the gap in merit from which a lineage will not catch up
+_CHEAP = 1.5  # seconds of work
 _GAIN = 0.003  # the least fall in merit that counts as progress
 _HARM = 0.3  # a rise in merit that counts against a kind of move
 _HOPE = 0.03  # the gain that is expected of a move not yet tried
@@ -31,6 +32,8 @@ def explore(bench: Bench, space: Space) -> None:
     founders = linear[:3] if space.branches == 0 else _started(bench, space, linear)
     if space.is_open:
         _race(bench, space, founders + linear[: space.branches is None])
+    elif space.branches:
+        _confirm(bench, space, founders)
 
 
 def _started(bench: Bench, space: Space, linear: list[Candidate]) -> list[Candidate]:
@@ -42,6 +45,15 @@ def _started(bench: Bench, space: Space, linear: list[Candidate]) -> list[Candid
         if _best(started) > _best(started[:-_PATIENCE]) - _HOPE:
             break
     return started
+
+
+def _confirm(bench: Bench, space: Space, started: list[Candidate]) -> None:
+    """While starts are cheap and the best stands alone, it may be a local minimum: start again."""
+    while bench.work < _CHEAP * bench.data.effort:
+        best = min(started, key=lambda candidate: candidate.merit)
+        if sum(candidate.merit <= best.merit + _HOPE for candidate in started) > 1:
+            break
+        started = started + bench.run([Proposal(best.structure, init=space.init or "greedy")] * 2)
 
 
 @dataclass
