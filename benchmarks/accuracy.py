@@ -21,20 +21,8 @@ def main(options: Options) -> None:
         found = {tool: stored_runs(tool, name, options) for tool in options.tools}
         results[name] = {tool: runs for tool, runs in found.items() if runs}
         print(f"### {name}: {' / '.join(dataset.tests)} ({dataset.unit})\n")
-        print_table(
-            [
-                "Tool",
-                "Median",
-                "Worst",
-                "Seeds",
-                "Parameters",
-                "Fit, s",
-                "CPU, s",
-                "Samples/s",
-                "Setting",
-            ],
-            (_row(tool, runs, dataset) for tool, runs in results[name].items()),
-        )
+        header = ["Tool", "Median", "Worst", "Seeds", "Parameters", "Fit, s", "Samples/s", "Setting"]
+        print_table(header, (_row(tool, runs, dataset) for tool, runs in results[name].items()))
     if "ours" in options.tools and len(options.tools) > 1:
         _print_comparison(results, [tool for tool in options.tools if tool != "ours"])
 
@@ -85,8 +73,8 @@ def _row(tool: str, runs: list[Measurement], dataset: Dataset) -> list[object]:
         worsts,
         len(runs),
         round(median(run.n_parameters for run in runs)),
-        median(run.wall_seconds for run in runs),
-        median(run.cpu_seconds for run in runs),
+        # A peer has one thread. Our workers are processes, whose CPU time goes uncounted.
+        median(run.cpu_seconds if tool in PEERS else run.wall_seconds for run in runs),
         f"{median(rates) / 1e6:.2g} M" if rates else "–",
         runs[0].setting,
     ]
