@@ -21,7 +21,16 @@ def main(options: Options) -> None:
         found = {tool: stored_runs(tool, name, options) for tool in options.tools}
         results[name] = {tool: runs for tool, runs in found.items() if runs}
         print(f"### {name}: {' / '.join(dataset.tests)} ({dataset.unit})\n")
-        header = ["Tool", "Median", "Worst", "Seeds", "Parameters", "Fit, s", "Samples/s", "Setting"]
+        header = [
+            "Tool",
+            "Median",
+            "Worst",
+            "Seeds",
+            "Parameters",
+            "Fit, s",
+            "Samples/s",
+            "Setting",
+        ]
         print_table(header, (_row(tool, runs, dataset) for tool, runs in results[name].items()))
     if "ours" in options.tools and len(options.tools) > 1:
         _print_comparison(results, [tool for tool in options.tools if tool != "ours"])
@@ -44,7 +53,8 @@ def stored_runs(tool: str, name: str, options: Options) -> list[Measurement]:
     """The stored measurements of a tool, after making those that are missing."""
     if tool in PEERS and name not in PEERS[tool].sets:
         return []
-    seeds = min(options.seeds, PEERS[tool].seeds) if tool in PEERS else options.seeds
+    most = {"linear": 1} | {key: peer.seeds for key, peer in PEERS.items()}
+    seeds = min(options.seeds, most.get(tool, options.seeds))
     paths = [result_path(tool, name, seed) for seed in range(seeds)]
     for seed, path in enumerate(paths):
         if options.fresh or not path.exists():

@@ -13,6 +13,9 @@ from decoupled_narx.estimation.starts import Init
 from decoupled_narx.estimation.structure import Structure
 from decoupled_narx.estimation.validation import ROUNDING, typical_error
 
+# A cubic holds far past the data, and a finer basis does not. No held-out error can show that.
+_PRICE_OF_DETAIL = 0.05
+
 
 @dataclass(frozen=True, eq=False)
 class Proposal:
@@ -66,7 +69,9 @@ class Candidate:
         opaque = structure.branches > 0 and structure.basis.family != "polynomial"
         size = math.log(structure.n_parameters + structure.lags.longest)
         white = all(outcome.white for outcome in self.outcomes)
-        return doubt * (size + 0.3 * opaque - 0.3 * bool(structure.integrators) - 2 * white)
+        doubted = size + 0.3 * opaque - 0.3 * bool(structure.integrators) - 2 * white
+        wavy = opaque or (structure.branches > 0 and structure.basis.degree > 3)
+        return doubt * doubted + _PRICE_OF_DETAIL * wavy
 
     @property
     def merit(self) -> float:

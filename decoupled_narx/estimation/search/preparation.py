@@ -14,7 +14,7 @@ from decoupled_narx.estimation.validation import Fold, folds, relative_steps
 from decoupled_narx.model.coverage import output_scale
 from decoupled_narx.model.problem import check_samples, check_size
 
-_BUDGETS = 12, 100  # the least and the most work, for records of any length
+_BUDGETS = 12, 70  # the least and the most work, for records of any length
 _SMALL = 20_000  # samples, below which a fit spends much of its time in Python
 _FINE = 0.03  # samples whose outputs are closer than this part of the spread repeat each other
 _SLOW = 0.1  # an output whose steps are less than this part of its spread may integrate
@@ -46,7 +46,6 @@ def prepared(
     given: Sequence[Record], validation: Sequence[Record], space: Space, effort: float
 ) -> Prepared:
     """Prepare the `given` records, and any for `validation`, to search `space` with `effort`."""
-    samples = sum(map(len, given))
     smallest = Structure(space.lags(1, 0), space.objectives[0], space.branches or 0, space.bases[0])
     check_size(smallest.n_parameters)
     check_samples(smallest.objective.tape(given, smallest.lags), smallest.n_parameters)
@@ -75,7 +74,7 @@ def prepared(
     steps = np.nan_to_num(relative_steps(records), nan=1.0)
     slow = tuple(np.flatnonzero(steps < _SLOW).tolist())
     novelty = float(np.clip(steps.mean() / _FINE, 0.01, 1))
-    budget = effort * float(np.clip(samples / 250, *_BUDGETS))
+    budget = effort * float(np.clip(distinct / 250, *_BUDGETS))
     small = space.is_open and space.branches != 0 and budget > 5 and distinct < _SMALL
     everything = [*records, *validation]
     traits = scale, slow, novelty
