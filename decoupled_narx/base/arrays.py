@@ -1,7 +1,7 @@
 """Array types, and the checks that turn a caller's values into them."""
 
 from collections.abc import Collection
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -56,3 +56,12 @@ def set_fields(instance: object, **values: Any) -> None:
     """Store checked values on a frozen dataclass while it is being built."""
     for name, value in values.items():
         object.__setattr__(instance, name, value)
+
+
+def magnitude(value: Any, name: str, *, zero: bool = True) -> float:
+    """Check that an option is a finite number that is positive, or zero if that is allowed."""
+    number = isinstance(value, Real) and not isinstance(value, bool)
+    if not (number and 0 <= value < np.inf and (zero or value)):
+        kind = "zero or a positive number" if zero else "a positive number"
+        raise ValueError(f"{name} must be {kind}, not {value!r}")
+    return float(value)

@@ -1,12 +1,11 @@
 """Excitation signals. Frequencies are in cycles per unit of `dt`: hertz if it is in seconds."""
 
 import math
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from decoupled_narx.base.arrays import Array, one_of, real_array, whole_number
+from decoupled_narx.base.arrays import Array, magnitude, one_of, real_array, whole_number
 
 Seed = int | np.random.Generator | None
 
@@ -131,14 +130,6 @@ def random_steps(
 def sample_count(n_samples: Any) -> int:
     """Check the length of a signal that is about to be made."""
     return whole_number(n_samples, "n_samples", 1, _MAX_SAMPLES)
-
-
-def magnitude(value: Any, name: str, *, zero: bool = True) -> float:
-    """Check that an option is a finite number that is positive, or zero if that is allowed."""
-    if not (isinstance(value, Real) and 0 <= float(value) < math.inf and (zero or value)):
-        kind = "zero or a positive number" if zero else "a positive number"
-        raise ValueError(f"{name} must be {kind}, not {value!r}")
-    return float(value)
 
 
 def _cycles_per_sample(band: tuple[float, float], dt: float) -> Array:

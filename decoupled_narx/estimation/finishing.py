@@ -94,7 +94,7 @@ def _best_settling(f: StaticMap, records: Sequence[Record], seen: Tape) -> int:
     lead = min(lags.longest + _SETTLING[-1], max(map(len, records)) // 2)
     stride = max(total // _PROBES, 1)
     marked = np.arange(total) % stride < min(_PROBE_ROWS, stride - 1)
-    probes = Fold((), stretches(records, marked, lead), lead)
+    probes = Fold((), stretches(records, marked, lead), lead, ahead=not lags.n_inputs)
     if not probes.held_out:
         return 0
     scale = output_scale(seen.targets)

@@ -16,9 +16,8 @@ from decoupled_narx.optimize.solver import Status
 class Trial:
     """One row of the table of candidates.
 
-    `error` is the free-run RMSE on held-out data, relative to the outputs' spread; for a time
-    series it is the one-step RMSE. It is infinite if the run diverged or the fit failed, and
-    `failure` then says which.
+    `error` is the RMSE on held-out data, relative to the outputs' spread. It is infinite if the run
+    diverged or the fit failed, and `failure` then says which.
     """
 
     description: str
@@ -39,7 +38,7 @@ class Fit:
     ----------
     model : Model
     status : Status
-        Why the search, or else the last training, stopped.
+        Why the last training stopped, unless a time limit or Ctrl-C ended the search.
     history : tuple of float
         The RMS training error, relative to the outputs' spread, at each step.
     structure : str
@@ -58,6 +57,8 @@ class Fit:
         Every structure that was tried, in order.
     validation : dict or None
         The held-out error of the "chosen", the "linear" and the "coupled" model.
+    held_out : str
+        The kind of those errors: "free-run", or "one-step" for a time series or an unstable plant.
     notes : tuple of str
         What else a user should know, such as that periods were averaged.
     """
@@ -74,6 +75,7 @@ class Fit:
     coupled: Model | None = None
     candidates: tuple[Trial, ...] = ()
     validation: dict[str, float] | None = None
+    held_out: str = "free-run"
     notes: tuple[str, ...] = ()
 
     @classmethod
@@ -104,13 +106,9 @@ class Fit:
             lines.append("  the free run diverges")
         if self.validation:
             errors = ", ".join(f"{name} {_percent(e)}" for name, e in self.validation.items())
-            lines += [f"Held-out {self._held_out} RMSE, in % of the output's spread: {errors}"]
+            lines += [f"Held-out {self.held_out} RMSE, in % of the output's spread: {errors}"]
             lines += [self.table(8)]
         return "\n".join([*lines, *self.notes])
-
-    @property
-    def _held_out(self) -> str:
-        return "free-run" if self.model.input_names else "one-step"
 
     def table(self, rows: int | None = None) -> str:
         """The structures tried, best first: all of them, or so many `rows` and the chosen one."""
@@ -119,7 +117,7 @@ class Fit:
         ranked = sorted(distinct.values(), key=lambda trial: trial.error)
         shown = [trial for i, trial in enumerate(ranked) if i < (rows or i + 1) or trial.chosen]
         count = f"{len(shown)} of {len(ranked)}"
-        lines = [f"  {self._held_out}  parameters  candidate ({count}, * chosen)"]
+        lines = [f"  {self.held_out}  parameters  candidate ({count}, * chosen)"]
         for trial in shown:
             figures = f"{_percent(trial.error):>8}  {trial.n_parameters:>10}"
             lines.append(

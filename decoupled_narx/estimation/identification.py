@@ -7,14 +7,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from decoupled_narx.base.arrays import whole_number
+from decoupled_narx.base.arrays import magnitude, whole_number
 from decoupled_narx.base.threads import single_threaded_blas
 from decoupled_narx.data.lags import LagSpec
 from decoupled_narx.data.record import Records, as_records
 from decoupled_narx.estimation.finishing import finished
 from decoupled_narx.estimation.fit import Fit
 from decoupled_narx.estimation.pruning import pruned
-from decoupled_narx.estimation.refinement import not_negative
 from decoupled_narx.estimation.search.bench import Bench, Stopped, progress_bar
 from decoupled_narx.estimation.search.finals import Refit, winner
 from decoupled_narx.estimation.search.preparation import prepared
@@ -119,12 +118,12 @@ def identify(
     own = [] if validation is None else as_records([*given, *as_records(validation)])[len(given) :]
     lags, bases = (output_lags, input_lags, noise_lags), allowed_bases(basis, degree, knots)
     space = Space.of(given, lags, branches, bases, (loss, horizon, shooting), init)
-    limit = math.inf if time_limit is None else _positive(time_limit, "time_limit")
+    limit = math.inf if time_limit is None else magnitude(time_limit, "time_limit", zero=False)
     clock = Clock(began + _SEARCH_TIME * limit)
-    shrinkage, n_jobs = not_negative(shrinkage, "shrinkage"), checked_jobs(n_jobs)
+    shrinkage, n_jobs = magnitude(shrinkage, "shrinkage"), checked_jobs(n_jobs)
     how = Training(shrinkage=shrinkage, shrink_linear=space.has_open_lags, monitor=clock)
     rng = np.random.default_rng(whole_number(seed, "seed"))
-    data = prepared(given, own, space, _positive(effort, "effort"))
+    data = prepared(given, own, space, magnitude(effort, "effort", zero=False))
     workers = pool(n_jobs, processes=data.has_many_small_fits and limit > _START_UP)
 
     with single_threaded_blas(), workers, progress_bar(progress) as bar:
@@ -132,7 +131,8 @@ def identify(
         best = _searched(bench, space, began + limit)
         trained, structure = best.trained, best.candidate.structure
         if prune:
-            trained, structure = pruned(trained, structure, data.records, how)
+            with suppress(KeyboardInterrupt):
+                trained, structure = pruned(trained, structure, data.records, how)
         model, trained = finished(trained, structure, data.records, replace(how, monitor=None))
         fit = Fit.of(model, trained, str(structure), given + own)
         return reported(fit, best.candidate, bench, space)
@@ -150,9 +150,3 @@ def _searched(bench: Bench, space: Space, deadline: float) -> Refit:
             raise
         bench.clock.interrupted, bench.stopped = True, Status.INTERRUPTED
         return winner(bench, space)
-
-
-def _positive(value: float, name: str) -> float:
-    if not_negative(value, name) == 0:
-        raise ValueError(f"{name} must be more than 0")
-    return float(value)

@@ -1,10 +1,8 @@
 """Training a given model further, with its structure kept or pruned."""
 
-import math
 from dataclasses import replace
-from typing import Any
 
-from decoupled_narx.base.arrays import one_of, whole_number
+from decoupled_narx.base.arrays import magnitude, one_of, whole_number
 from decoupled_narx.base.threads import single_threaded_blas
 from decoupled_narx.data.record import Record, Records
 from decoupled_narx.estimation.approach import Approach
@@ -77,8 +75,8 @@ def refine(
     check_samples(objective.tape(matched, lags), model.n_parameters)
     how = Training(
         whole_number(max_iterations, "max_iterations"),
-        not_negative(tolerance, "tolerance"),
-        not_negative(shrinkage, "shrinkage"),
+        magnitude(tolerance, "tolerance"),
+        magnitude(shrinkage, "shrinkage"),
     )
     with single_threaded_blas():
         trained = _trained(f, structure, matched, how, shooting)
@@ -127,10 +125,3 @@ def objectives(
         raise ValueError('a horizon belongs to the loss "prediction"; a free run has none')
     loss = loss or ("prediction" if noise or looks_ahead else "simulation" if shooting else None)
     return [Objective(kind, horizon) for kind in LOSSES[::-1] if loss in (kind, None)]
-
-
-def not_negative(value: Any, name: str) -> float:
-    """Check that an option is a finite number of at least 0."""
-    if isinstance(value, bool | str) or not (hasattr(value, "real") and 0 <= value < math.inf):
-        raise ValueError(f"{name} must be a number of at least 0, not {value!r}")
-    return float(value)

@@ -24,25 +24,24 @@ _HELD_OUT = {4: [(0, 1), (2, 3), (4, 5), (6, 7)], 2: [(1, 5), (3, 7)], 1: [(2, 5
 class Fold:
     """Records to train on, and others to score on.
 
-    The first `lead` samples of each held-out record only give the run its state.
+    The first `lead` samples of each held-out record only give the run its state. If `ahead`, the
+    errors are those of one-step prediction, since no free run could stay on course.
     """
 
     training: Sequence[Record]
     held_out: Sequence[Record]
     lead: int
+    ahead: bool = False
 
     def errors(self, f: StaticMap, lags: Lags, scale: Array, settling: int = 0) -> Array:
-        """The held-out errors (rows, n) in units of `scale`; infinite if the run diverges.
-
-        A time series has no input to keep a free run on course, so it is predicted one step ahead.
-        """
+        """The held-out errors (rows, n) in units of `scale`; infinite if the run diverges."""
         settling = min(settling, self.lead)
         unused = max(self.lead - max(settling, lags.longest), 0)
         records = [record[unused:] for record in self.held_out]
-        if lags.n_inputs:
-            tape = settle(f, free_run(records, lags), scale, settling)
-        else:
+        if self.ahead:
             tape = one_step(records, lags)
+        else:
+            tape = settle(f, free_run(records, lags), scale, settling)
         done = run(pack(f), tape)
         counts = np.concatenate([np.arange(unused, len(r)) >= self.lead for r in self.held_out])
         errors = np.full((len(counts), lags.n_outputs), np.nan if done.diverged is None else np.inf)
@@ -74,6 +73,7 @@ def _slots(ends: Indices, lead: int) -> Indices:
     cuts = np.linspace(0, ends[-1], _SLOTS + 1).astype(int)
     nearest = ends[np.abs(ends[:, None] - cuts).argmin(axis=0)]
     cuts = np.where(np.abs(nearest - cuts) <= min(2 * lead, cuts[1] // 2), nearest, cuts)
+    cuts[0] = 0
     slot = np.repeat(np.arange(_SLOTS), np.diff(cuts))
     return np.array([slot, np.arange(ends[-1]) - cuts[slot]])
 

@@ -12,10 +12,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from decoupled_narx.base.arrays import Array, real_array, set_fields, whole_number
+from decoupled_narx.base.arrays import Array, magnitude, real_array, set_fields, whole_number
 from decoupled_narx.base.compilation import compiled, inlined
 from decoupled_narx.data.record import Record
-from decoupled_narx.data.signals import Seed, magnitude, multisine, sample_count
+from decoupled_narx.data.signals import Seed, multisine, sample_count
 
 _DECIMATION = (2, 2, 5)
 _STEPS = math.prod(_DECIMATION)  # integration steps per sample

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from decoupled_narx.base.arrays import Array
+from decoupled_narx.base.arrays import Array, magnitude
 from decoupled_narx.base.compilation import compiled
 from decoupled_narx.data.record import Record
-from decoupled_narx.data.signals import Seed, magnitude, random_steps, sample_count
+from decoupled_narx.data.signals import Seed, random_steps, sample_count
 
 
 def chen(

@@ -87,6 +87,48 @@ def test_missing_samples_cost_only_their_rows(loss):
     assert free_run_error(dn.identify(dn.Record(u, y), loss=loss, **GIVEN).model) < 1e-4
 
 
+def test_a_short_record_beside_a_long_one():
+    records = [dn.Record(*signals(1200)), dn.Record(*signals(40, seed=1))]
+    assert free_run_error(dn.identify(records, **BRIEF).model) < 0.02
+
+
+def test_inputs_with_many_gaps_get_the_one_step_loss():
+    u, y = signals(1000, noise=0.002)
+    u[np.random.default_rng(1).random(len(u)) < 0.2] = np.nan
+    model = dn.identify(dn.Record(u, y), **BRIEF).model
+    assert model.loss == "prediction" and free_run_error(model) < 0.05
+
+
+def test_a_very_short_record_is_still_validated():
+    fit = dn.identify(dn.Record(*signals(60, noise=0.02)), **BRIEF)
+    assert fit.validation and free_run_error(fit.model) < 0.3
+
+
+def test_long_given_lags_do_not_rule_out_branches():
+    fit = dn.identify(dn.Record(*signals(1000)), output_lags=2, input_lags=70, **BRIEF)
+    assert fit.model.function.branches
+
+
+def test_validation_may_lack_an_output_but_not_samples():
+    u, y = signals(noise=0.002)
+    record = dn.Record(u, np.column_stack([y, u**2]))
+    partial = dn.Record(u, np.column_stack([y, np.full(len(y), np.nan)]))
+    assert dn.identify(record, validation=partial, **BRIEF).model.function.branches
+    with pytest.raises(ValueError, match="validation needs a record of 22 samples"):
+        dn.identify(record, validation=record[:8], input_lags=10)
+
+
+def test_predictors_of_an_unstable_plant_are_judged_one_step_ahead():
+    reference, noise = np.random.default_rng(0).uniform(-1, 1, (2, 800))
+    u, y = np.zeros((2, 800))
+    for t in range(1, 800):
+        y[t] = 1.2 * y[t - 1] + u[t - 1] + 0.3 * np.tanh(u[t - 1]) ** 2 + 0.01 * noise[t]
+        u[t] = reference[t] - 0.7 * y[t]
+    fit = dn.identify(dn.Record(u, y), loss="prediction", **BRIEF)
+    assert fit.held_out == "one-step"
+    assert dn.rmse(y, fit.model.predict(dn.Record(u, y))) < 0.02
+
+
 def test_outputs_that_drive_each_other_get_one_model():
     truth = planted_model("tanh", outputs=2, branches=2, output_names=("heat", "flow"))
     fit = dn.identify(planted_record(truth, 800), **GIVEN | {"branches": 3, "degree": 7})

@@ -44,8 +44,9 @@ def failing(monkeypatch, error, when):
 
 
 @settings(max_examples=50)
-@given(st.lists(st.integers(60, 900), min_size=1, max_size=4), st.sampled_from([1, 2, 4]))
+@given(st.lists(st.integers(1, 900), max_size=4), st.sampled_from([1, 2, 4]))
 def test_no_scored_sample_is_trained_on(lengths, count):
+    lengths = [*lengths, 400]
     numbers = np.split(np.arange(sum(lengths)), np.cumsum(lengths)[:-1])
     for fold in folds([dn.Record(own, own) for own in numbers], count, lead=5):
         trained = np.concatenate([record.y for record in fold.training])
@@ -85,6 +86,13 @@ def test_a_failing_candidate_is_listed_and_the_search_goes_on(monkeypatch):
     fit = searched()
     assert "diverged" in fit.table() and "RuntimeError: no luck" in fit.table()
     assert follows(fit)
+
+
+def test_given_branches_are_never_dropped_in_silence(monkeypatch):
+    assert "No nonlinear model was tried" in str(searched(branches=1, time_limit=1e-9))
+    failing(monkeypatch, RuntimeError("no luck"), lambda task, _: task.structure.branches)
+    with pytest.raises(ValueError, match="no luck"):
+        searched(branches=1)
 
 
 def test_if_every_candidate_fails_the_cause_is_given(monkeypatch):

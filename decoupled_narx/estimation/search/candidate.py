@@ -82,8 +82,8 @@ class Candidate:
         """Whether this one is better by more than the standard error over the held-out chunks."""
         if not math.isfinite(other.error) or self.merit >= other.merit:
             return self.merit < other.merit
-        gains = np.log((other.errors + ROUNDING) / (self.errors + ROUNDING)).mean(axis=1)
-        gains = gains[~np.isnan(gains)]
+        gains = np.log((other.errors + ROUNDING) / (self.errors + ROUNDING))
+        gains = np.nanmean(gains[~np.isnan(gains).all(axis=1)], axis=1)
         return bool(len(gains) and gains.mean() > gains.std() / math.sqrt(len(gains)))
 
 

@@ -74,8 +74,9 @@ def _finalists(candidates: Sequence[Candidate], space: Space) -> list[Candidate]
     If the user left it open, a nonlinear model has to beat the linear one clearly.
     """
     fitted = [c for c in candidates if any(outcome.function for outcome in c.outcomes)]
-    if not fitted:
-        raise ValueError(f"no model could be fitted: {candidates[0].outcomes[0].failure}")
+    wanted = [c for c in candidates if c.structure.branches or not space.branches] or candidates
+    if not set(wanted) & set(fitted):
+        raise ValueError(f"no model could be fitted: {wanted[0].outcomes[0].failure}")
     best, linear = best_of(fitted, nonlinear=True), best_of(fitted, nonlinear=False)
     if best is None or (linear and space.branches is None and not best.clearly_beats(linear)):
         assert linear is not None

@@ -1,7 +1,7 @@
 """Getting records ready for a search: checks, averaged periods, folds and a budget."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,12 +9,16 @@ from decoupled_narx.base.arrays import Array
 from decoupled_narx.data.periodic import average_periods, find_period
 from decoupled_narx.data.record import Record
 from decoupled_narx.estimation.search.space import Space
+from decoupled_narx.estimation.starts import linear_start
 from decoupled_narx.estimation.structure import Structure
 from decoupled_narx.estimation.validation import Fold, folds, relative_steps
 from decoupled_narx.model.coverage import output_scale
-from decoupled_narx.model.problem import check_samples, check_size
+from decoupled_narx.model.problem import ONE_STEP, check_samples, check_size
+from decoupled_narx.model.stability import radius
 
 _BUDGETS = 12, 70  # the least and the most work, for records of any length
+_LONG = 30_000  # samples, past which a search sees only part of the data
+_UNSTABLE = 1.01  # a pole that noise does not put there
 _SMALL = 20_000  # samples, below which a fit spends much of its time in Python
 _FINE = 0.03  # samples whose outputs are closer than this part of the spread repeat each other
 _SLOW = 0.1  # an output whose steps are less than this part of its spread may integrate
@@ -58,17 +62,11 @@ def prepared(
     lags = space.lags(space.widest, space.widest)
     lead = max(min(lags.longest + 16, longest // 4), smallest.lags.longest)
 
-    if validation:
-        lead = min(lead, max(map(len, validation)) // 2)
-        made = [Fold(records, [record for record in validation if len(record) > lead], lead)]
-    else:
-        made = folds(records, _fold_count(distinct, space), lead)
-    holds_out = bool(validation) or (
-        (space.is_open or len(space.objectives) > 1) and all(_can_train(f, smallest) for f in made)
-    )
-    if not holds_out:
-        used = folds(records, 1, lead)[0].training if distinct > 30_000 else records
-        made = [Fold(used, [record for record in used if len(record) > lead], lead)]
+    made, holds_out = _folds(records, validation, space, smallest, lead)
+    if space.is_open and not holds_out:
+        notes["There were too few samples to hold any out, so the model is not validated."] = None
+    if not space.n_inputs or _is_unstable(records, space):
+        made = [replace(fold, ahead=True) for fold in made]
 
     scale = output_scale(np.vstack([record.outputs for record in records]))
     steps = np.nan_to_num(relative_steps(records), nan=1.0)
@@ -79,6 +77,40 @@ def prepared(
     everything = [*records, *validation]
     traits = scale, slow, novelty
     return Prepared(everything, made, holds_out, *traits, budget, effort, small, tuple(notes))
+
+
+def _folds(
+    records: list[Record],
+    validation: Sequence[Record],
+    space: Space,
+    smallest: Structure,
+    lead: int,
+) -> tuple[list[Fold], bool]:
+    """The folds, and whether they score on other samples than they train on."""
+    samples = sum(map(len, records))
+    if not validation and (space.is_open or len(space.objectives) > 1):
+        made = folds(records, _fold_count(samples, space), lead)
+        if usable := [fold for fold in made if _can_train(fold, smallest)]:
+            return usable, True
+    used = folds(records, 1, lead)[0].training if samples > _LONG else records
+    if validation:
+        longest, least = max(map(len, validation)), 2 * smallest.lags.longest + 2
+        if longest < least:
+            raise ValueError(f"validation needs a record of {least} samples or more, not {longest}")
+        lead = min(lead, longest // 2)
+    scored = [record for record in validation or used if len(record) > lead]
+    return [Fold(used, scored, lead)], bool(validation)
+
+
+def _is_unstable(records: list[Record], space: Space) -> bool:
+    """Whether only predictions are wanted, of a plant that needs its controller to stay put."""
+    if any(objective.loss == "simulation" for objective in space.objectives):
+        return False
+    simple = Structure(space.lags(2, 2), ONE_STEP)
+    try:
+        return radius(linear_start(records, simple).A, simple.lags) > _UNSTABLE
+    except ValueError:  # too few samples in a row to tell
+        return False
 
 
 def _averaged(record: Record, smallest: Structure) -> tuple[Record, str]:

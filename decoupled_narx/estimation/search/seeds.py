@@ -59,7 +59,7 @@ def nonlinear_seeds(space: Space, linear: list[Candidate]) -> Iterator[Proposal]
     shapes[1:1] = [best, rival.structure] if rival and integrates else [best]
 
     families = [space.family(name) for name in ("spline", "tanh", "polynomial")]
-    bases = [family[family[0].degree < 3 < len(family)] for family in families if family]
+    bases = [next((b for b in family if b.degree == 3), family[0]) for family in families if family]
     inits: list[Init] = [space.init] * 2 if space.init else ["greedy", _TENSOR_INIT]
     recipes = [(basis, inits[0], first) for basis in bases]
     recipes += [

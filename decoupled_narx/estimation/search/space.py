@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from decoupled_narx.base.arrays import one_of, whole_number
 from decoupled_narx.base.limits import MAX_BRANCHES
 from decoupled_narx.data.lags import ChannelLags, Lags, LagSpec
@@ -15,6 +17,7 @@ from decoupled_narx.model.narx import Loss
 from decoupled_narx.model.problem import Objective
 
 _DEGREES, _KNOTS = (2, 3, 5, 7, 9), (3, 7, 15, 31)
+_MANY_GAPS = 0.1  # per sample
 _WIDEST = 48  # the longest lag that a search tries, unless a dead time needs more
 
 
@@ -67,7 +70,7 @@ class Space:
             widest,
             branches,
             bases,
-            tuple(objectives(loss, horizon, any(given.noise), shooting)),
+            _suited(objectives(loss, horizon, any(given.noise), shooting), records),
             init,
         )
 
@@ -110,6 +113,17 @@ class Space:
     def family(self, name: Family) -> list[Basis]:
         """The allowed bases of one family, smallest first."""
         return [basis for basis in self.bases if basis.family == name]
+
+
+def _suited(allowed: list[Objective], records: Sequence[Record]) -> tuple[Objective, ...]:
+    """The `allowed` losses that suit the records, the likeliest first.
+
+    A free run gets a new state after each gap in the inputs, so with many gaps it fits anything.
+    """
+    missing = np.concatenate([np.isnan(record.inputs).any(axis=1) for record in records])
+    if np.mean(missing[1:] > missing[:-1]) > _MANY_GAPS:
+        return (allowed[-1],)
+    return tuple(allowed if records[0].input_names else allowed[::-1])
 
 
 def allowed_bases(

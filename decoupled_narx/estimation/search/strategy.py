@@ -38,7 +38,9 @@ def explore(bench: Bench, space: Space) -> None:
 
 def _started(bench: Bench, space: Space, linear: list[Candidate]) -> list[Candidate]:
     seeds, started = list(nonlinear_seeds(space, linear)), list[Candidate]()
-    seeds = [seed for seed in seeds if bench.affords(seed)] or seeds[: bool(space.branches)]
+    least = min(seeds, key=lambda seed: seed.structure.n_parameters)
+    possible = space.branches or least.structure.n_parameters < bench.errors(least.structure) / 2
+    seeds = [seed for seed in seeds if bench.affords(seed)] or [least] * bool(possible)
     while seeds and (not started or bench.spent < _SEED_SHARE):
         started += bench.run(seeds[:2])
         seeds = [seed for seed in seeds[2:] if not is_hopeless(seed, started)]

@@ -42,7 +42,7 @@ class StressTest:
             new += random_steps(_ROWS, hold=_HOLD, rms=kick * new.std(), seed=rng)
         start = record[:lead]
         probe = Record(np.vstack([start.inputs, u]), np.vstack([start.outputs, np.nan_to_num(y)]))
-        return cls(Fold((), [probe], lead), data.scale)
+        return cls(Fold((), [probe], lead, data.folds[0].ahead), data.scale)
 
     def response(self, f: StaticMap, lags: Lags) -> Array:
         """The scaled outputs of a model, up to a sign and a shift that all models share."""
