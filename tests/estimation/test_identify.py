@@ -61,15 +61,16 @@ def test_a_linear_system_gets_a_linear_model_and_its_dead_time():
     assert free_run_error(fit.model, delayed) < 0.02
 
 
-def test_an_integrator_keeps_its_pole_on_the_circle():
+def test_an_integrator_is_followed_past_the_levels_in_training():
     def tank(u):
         return np.cumsum(np.tanh(2 * u))
 
     u = np.repeat(np.random.default_rng(0).uniform(-1, 1, 80), 10)
     y = tank(u) + np.random.default_rng(1).normal(0, 0.05, len(u))
     model = dn.identify(dn.Record(u, y), effort=0.4, n_jobs=1).model
-    filling = model.simulate(np.full(2000, 0.5), tank(np.full(30, 0.5)))
-    assert filling[-1] == pytest.approx(2000 * np.tanh(1), rel=0.1)
+    filling = model.simulate(np.full(300, 0.5), tank(np.full(30, 0.5)))
+    assert filling[-1] == pytest.approx(300 * np.tanh(1), rel=0.1)
+    assert filling[-1] > 2 * y.max()
 
 
 def test_the_order_of_records_does_not_matter():

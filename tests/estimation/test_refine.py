@@ -121,8 +121,8 @@ def test_shrinkage_keeps_a_large_model_from_fitting_noise():
         ({"horizon": 0}, "horizon must be a whole number"),
         ({"horizon": 500}, "too few samples"),
         ({"shooting": 0}, "shooting must be a whole number"),
-        ({"shrinkage": -1}, "shrinkage must be a number of at least 0"),
-        ({"tolerance": np.nan}, "tolerance must be a number"),
+        ({"shrinkage": -1}, "shrinkage must be zero or a positive number"),
+        ({"tolerance": np.nan}, "tolerance must be zero or a positive"),
         ({"prune": True}, "prune is for decoupled models"),
     ],
 )
