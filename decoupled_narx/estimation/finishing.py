@@ -18,6 +18,8 @@ from decoupled_narx.model.stability import MARGIN, predictor_radius, radius
 from decoupled_narx.model.tape import Tape
 
 _PRICE_OF_REACH = 1.01  # how much error it is worth for polynomials to hold over all the data
+_PRICE_OF_CUBICS = 1.05
+_MOST = 0.95  # of the samples
 _PRICE_OF_STABILITY = 1.25  # past this, the data demand an unstable linear part
 _SETTLING = 8, 24, 64  # samples beyond the longest lag
 _PROBES, _PROBE_ROWS = 24, 200
@@ -35,7 +37,7 @@ def finished(
             how = replace(how, max_iterations=4 * how.max_iterations, stable=True)
             steady = structure.train(f, records, how, shooting=False)
             if steady.error <= _PRICE_OF_STABILITY * trained.error:
-                again = _levelled(steady, wide=False)
+                again = _levelled(steady)
                 f, trained = (
                     (again, steady.after(trained)) if _is_stable(again, structure) else (f, trained)
                 )
@@ -61,9 +63,14 @@ def as_model(f: StaticMap, records: Sequence[Record], seen: Tape, loss: Loss) ->
 def _with_tails(
     trained: Trained, structure: Structure, records: Sequence[Record], how: Training
 ) -> tuple[DecoupledFunction, Trained]:
-    """Let polynomials hold over all the data and somewhat beyond, unless that costs accuracy."""
-    if structure.branches and structure.basis.family == "polynomial":
-        wide, seen = _levelled(trained, wide=True), trained.seen
+    """Let polynomials hold over all the data and somewhat beyond, unless that costs accuracy.
+
+    Cubics hold furthest, so more is paid for them, and one that serves as a kink may stay narrow.
+    """
+    basis, seen = structure.basis, trained.seen
+    price, choices = (_PRICE_OF_CUBICS, [0, _MOST]) if basis.degree <= 3 else (_PRICE_OF_REACH, [0])
+    for covered in choices if structure.branches and basis.family == "polynomial" else []:
+        wide = _levelled(trained, covered)
         done = run(pack(wide), seen)
         errors = trained.problem.errors(done)[seen.active]
         error = np.sqrt(np.nanmean(errors**2)) if done.diverged is None else np.inf
@@ -71,16 +78,15 @@ def _with_tails(
             return wide, trained
         if error <= 2 * trained.error:
             again = structure.train(wide, records, how, shooting=False)
-            if again.error <= _PRICE_OF_REACH * trained.error:
-                trained = again.after(trained)
-    return _levelled(trained, wide=False), trained
+            if again.error <= price * trained.error:
+                return _levelled(again), again.after(trained)
+    return _levelled(trained), trained
 
 
-def _levelled(trained: Trained, *, wide: bool) -> DecoupledFunction:
+def _levelled(trained: Trained, covered: float = np.inf) -> DecoupledFunction:
     seen = trained.seen
-    return levelled(trained.decoupled, seen, wide=wide).canonical(
-        seen.regressors(seen.sample(2000))
-    )
+    f = levelled(trained.decoupled, seen, covered)
+    return f.canonical(seen.regressors(seen.sample(2000)))
 
 
 def _is_stable(f: DecoupledFunction, structure: Structure) -> bool:

@@ -25,19 +25,20 @@ _STRETCH = 0.5  # how far past the data a branch stays straight, in half-widths 
 _ERROR_GROWTH = 10  # a polynomial is trusted until an error within the data can have grown so much
 
 
-def levelled(f: DecoupledFunction, seen: Tape, *, wide: bool) -> DecoupledFunction:
+def levelled(f: DecoupledFunction, seen: Tape, covered: float = math.inf) -> DecoupledFunction:
     """`f` with tails that level off past the regressors on `seen`.
 
-    Polynomials hold only as far as the data support them. If `wide`, they hold that far even
-    where training had the tails begin earlier.
+    Polynomials hold only as far as the data support them. One whose range has `covered` that share
+    of the samples holds so far even if training had its tails begin earlier.
     """
     if not f.branches or f.branches[0].family == "tanh":
         return f
-    ranges = extremes(seen, f.V)
-    branches = [_ended(g, ends, wide) for g, ends in zip(f.branches, ranges, strict=True)]
-    f = DecoupledFunction(f.V, f.W, branches, f.A, f.c)
     z = seen.regressors(seen.sample(4000))
-    x, g = z @ f.V, f.branch_values(z)
+    x, (lower, upper) = z @ f.V, np.transpose([g.range for g in f.branches])
+    wide = np.mean((lower <= x) & (x <= upper), axis=0) >= covered
+    branches = list(map(_ended, f.branches, extremes(seen, f.V), wide))
+    f = DecoupledFunction(f.V, f.W, branches, f.A, f.c)
+    g = f.branch_values(z)
     spread = np.where(x.std(axis=0) > 0, x.std(axis=0), 1)
     slopes = np.mean((x - x.mean(axis=0)) * g, axis=0) / spread**2
     f = _lines_moved(f, slopes, x.mean(axis=0), g.mean(axis=0))

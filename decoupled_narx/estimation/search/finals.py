@@ -104,7 +104,7 @@ def _refit(
     trained = candidate.structure.train(f, data.records, how, shooting)
     if not math.isfinite(trained.error):
         return None
-    safe = levelled(trained.decoupled, trained.seen, wide=False)
+    safe = levelled(trained.decoupled, trained.seen)
     return Refit(candidate, trained, test.response(safe, candidate.structure.lags))
 
 
