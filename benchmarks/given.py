@@ -35,8 +35,9 @@ def main(options: Options) -> None:
             overdriven = list(_overdriven(dataset, [fit.model for fit in fits]))
     header = ["Set", "Given", "Seeds", "Median", "Worst", "Parameters", "Effective"]
     print_table([*header, "Longest fit, CPU s"], rows)
-    header = ["Bouc-Wen tests, amplitude ×", "Largest output, over the scaled training peak"]
-    print_table([*header, "Provably bounded"], overdriven)
+    if overdriven:
+        header = ["Bouc-Wen tests, amplitude ×", "Largest output, over the scaled training peak"]
+        print_table([*header, "Provably bounded"], overdriven)
 
 
 def _fit(dataset: Dataset, keywords: dict[str, int], seed: int) -> tuple[dn.Fit, float]:
