@@ -10,7 +10,7 @@ from benchmarks.datasets import Dataset, load, score
 from benchmarks.section import Options, cell, print_table
 
 # A structure for each set, and how many seeds to run.
-_GIVEN = {
+GIVEN = {
     "bouc_wen": ({"output_lags": 6, "input_lags": 4, "branches": 10, "degree": 8}, 10),
     "silverbox": ({"output_lags": 3, "input_lags": 3, "branches": 4, "degree": 3}, 3),
     "wiener_hammerstein": ({"output_lags": 3, "input_lags": 40, "branches": 4, "knots": 15}, 3),
@@ -21,8 +21,8 @@ _OVERDRIVE = 1.5, 3, 10
 def main(options: Options) -> None:
     """Print the errors, sizes and times, then how the Bouc-Wen models take larger inputs."""
     rows, overdriven = [], []
-    for name in (name for name in _GIVEN if name in options.sets):
-        dataset, (keywords, seeds) = load(name), _GIVEN[name]
+    for name in (name for name in GIVEN if name in options.sets):
+        dataset, (keywords, seeds) = load(name), GIVEN[name]
         fits, seconds = zip(*(_fit(dataset, keywords, seed) for seed in range(seeds)), strict=True)
         scores = [list(score(dataset, fit.model.simulate).values()) for fit in fits]
         errors = dataset.scale * np.array(scores)

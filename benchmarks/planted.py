@@ -6,21 +6,18 @@ import decoupled_narx as dn
 from decoupled_narx.functions.basis import Basis
 
 
+def random_branch(basis: Basis, rng: np.random.Generator, size: float, scale: float) -> dn.Branch:
+    """A smooth branch with weights of this `size`, whose tails begin `scale` from its centre."""
+    pieces = basis.table @ (size * rng.normal(size=len(basis)) / np.sqrt(basis.roughness))
+    return dn.Branch(pieces, 0.3 * rng.normal(), scale, *basis.tails(1.0, 0.5), basis.family)
+
+
 def planted_model(lags: dn.Lags, branches: int, basis: Basis) -> dn.Model:
     """A model whose branches bend, and reach their tails, under inputs of unit spread."""
     rng, n = np.random.default_rng(0), lags.n_outputs
     fed_back = lags.is_output.sum()
     weight = np.where(lags.is_output, 0.5 / fed_back, (len(lags) - fed_back) ** -0.5)
-    functions = [
-        dn.Branch(
-            basis.table @ (0.3 * rng.normal(size=len(basis)) / np.sqrt(basis.roughness)),
-            0.3 * rng.normal(),
-            2.0,
-            *basis.tails(1.0, 0.5),
-            basis.family,
-        )
-        for _ in range(branches)
-    ]
+    functions = [random_branch(basis, rng, 0.3, 2.0) for _ in range(branches)]
     V = rng.normal(size=(len(lags), branches)) * weight[:, None]
     W = rng.normal(size=(n, branches)) / np.sqrt(branches)
     A = rng.uniform(-1, 1, (n, len(lags))) * weight

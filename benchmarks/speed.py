@@ -24,6 +24,7 @@ import numpy as np
 import decoupled_narx as dn
 from benchmarks.accuracy import run_ours, stored_runs
 from benchmarks.datasets import load
+from benchmarks.given import GIVEN
 from benchmarks.measurement import Measurement
 from benchmarks.planted import planted_model, planted_records
 from benchmarks.section import Options, cell, print_table
@@ -31,7 +32,7 @@ from decoupled_narx.base.threads import single_threaded_blas
 from decoupled_narx.functions.basis import Basis
 
 _SET = "bouc_wen"
-_SOURCE = {"output_lags": 6, "input_lags": 4, "branches": 10, "degree": 8}
+_SOURCE = GIVEN[_SET][0]
 _SETTINGS = {"nothing set": {}, "the source's structure": _SOURCE}
 _EFFORTS = tuple(2.0**power for power in range(-7, 1))
 _MOST_SEEDS = 3

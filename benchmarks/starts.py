@@ -15,6 +15,7 @@ from matplotlib.figure import Figure
 
 import decoupled_narx as dn
 from benchmarks.datasets import Dataset, load, score
+from benchmarks.given import GIVEN
 from benchmarks.section import Options, cell, print_table
 from decoupled_narx.base.threads import single_threaded_blas
 from decoupled_narx.data.periodic import average_periods
@@ -26,8 +27,7 @@ from decoupled_narx.estimation.training import Training
 from decoupled_narx.functions.basis import Basis
 from decoupled_narx.model.problem import FREE_RUN, ONE_STEP, Objective
 
-# The source's structure for Bouc-Wen: output lags, input lags, branches and degree.
-_STRUCTURES = {"bouc_wen": (6, 4, 10, 8), "silverbox": (3, 3, 4, 3)}
+_SETS = "bouc_wen", "silverbox"
 _RUNS: dict[Init, int] = {"random": 100, "hessian": 10, "hessian-polynomial": 10, "greedy": 10}
 _COLOURS = "#9a9a9a", "#0072b2", "#d55e00", "#009e73"
 _SAMPLES = 16_384  # of a record that is not periodic
@@ -48,7 +48,7 @@ class Run:
 def main(options: Options) -> None:
     """Print a table for each set, and draw the figure."""
     figure = Figure(figsize=(9, 6), layout="constrained")
-    for name, (left, right) in zip(_STRUCTURES, figure.subplots(2, 2), strict=True):
+    for name, (left, right) in zip(_SETS, figure.subplots(2, 2), strict=True):
         dataset = load(name)
         with single_threaded_blas():
             _run(name, dataset, FREE_RUN, "hessian-polynomial", 0)  # loads the compiled code
@@ -66,8 +66,9 @@ def main(options: Options) -> None:
 
 
 def _run(name: str, dataset: Dataset, loss: Objective, init: Init, seed: int) -> Run:
-    outputs, inputs, branches, degree = _STRUCTURES[name]
-    structure = Structure(dn.Lags.of(outputs, inputs), loss, branches, Basis("polynomial", degree))
+    given = GIVEN[name][0]
+    lags = dn.Lags.of(given["output_lags"], given["input_lags"])
+    structure = Structure(lags, loss, given["branches"], Basis("polynomial", given["degree"]))
     record = dn.Record(*dataset.train[0])
     records = [average_periods(record, dataset.period) if dataset.period else record[:_SAMPLES]]
     start = time.process_time()

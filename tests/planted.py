@@ -3,6 +3,7 @@
 import numpy as np
 
 import decoupled_narx as dn
+from benchmarks.planted import random_branch
 from decoupled_narx.functions.basis import Basis
 from decoupled_narx.functions.monomials import all_exponents
 
@@ -26,17 +27,7 @@ def planted_model(kind="polynomial", *, inputs=1, outputs=1, branches=3, noise=0
         coefficients = 0.01 * rng.normal(size=(outputs, len(exponents))) / outputs
         coefficients[:, 1 : m + 1] = A
         return dn.Model(lags, dn.Polynomial(exponents, coefficients, np.full(m, 0.1)), **names)
-    basis = BASES[kind]
-    functions = [
-        dn.Branch(
-            basis.table @ (0.15 * rng.normal(size=len(basis)) / np.sqrt(basis.roughness)),
-            0.3 * rng.normal(),
-            1.5,
-            *basis.tails(1.0, 0.5),
-            basis.family,
-        )
-        for _ in range(branches)
-    ]
+    functions = [random_branch(BASES[kind], rng, 0.15, 1.5) for _ in range(branches)]
     V, W = rng.normal(size=(m, branches)) * weight[:, None], rng.normal(size=(outputs, branches))
     f = dn.DecoupledFunction(V, W, functions, A, 0.1 * rng.normal(size=outputs))
     return dn.Model(lags, f, **names)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -29,8 +30,13 @@ class Approach:
     stages: list[Trained] = field(default_factory=list)
     work: float = 0.0
 
-    def __post_init__(self) -> None:
-        self._rng = np.random.default_rng(self.seed)
+    @cached_property
+    def _rng(self) -> np.random.Generator:
+        return np.random.default_rng(self.seed)
+
+    @cached_property
+    def _pace(self) -> float:
+        return float(relative_steps(self.records).min())
 
     def start(self, target: Structure, init: Init) -> DecoupledFunction:
         """A start for `target` from the data alone."""
@@ -39,9 +45,10 @@ class Approach:
             if guide and not self.is_biased(guide, target):
                 return self.faded(guide, target)
             return self.regrown(guide, target)
-        f, first = linear_start(self.records, target), (self._fadings(target) or [target])[0]
+        f = linear_start(self.records, target)
         if target.branches:
-            f = self.grown(self.trained(f, replace(first, branches=0)), first)
+            first = (self._fadings(target) or [target])[0]
+            f = self.trained(f, replace(first, branches=0))
         return self.faded(f, target)
 
     def trained(
@@ -77,11 +84,9 @@ class Approach:
         """
         if not self._fadings(target):
             return False
-        idle, both = (
-            replace(self.how, max_iterations=0),
-            (replace(target, objective=ONE_STEP), target),
-        )
-        one_step, free_run = (s.train(f, self.records, idle, shooting=False).error for s in both)
+        idle = replace(self.how, max_iterations=0)
+        one_step = replace(target, objective=ONE_STEP).train(f, self.records, idle).error
+        free_run = target.train(f, self.records, idle, shooting=False).error
         return free_run > 2 * one_step
 
     def regrown(self, guide: DecoupledFunction | None, target: Structure) -> DecoupledFunction:
@@ -106,6 +111,5 @@ class Approach:
         objective = target.objective
         if objective.loss != "simulation" or not target.lags.is_output.any():
             return []
-        pace = relative_steps(self.records).min()
-        fadings = *_FADINGS, *(fading for fading in _SLOW_FADINGS if pace < 1 - fading)
+        fadings = *_FADINGS, *(fading for fading in _SLOW_FADINGS if self._pace < 1 - fading)
         return [replace(target, objective=replace(objective, fading=fading)) for fading in fadings]

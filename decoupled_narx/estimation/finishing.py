@@ -67,9 +67,12 @@ def _with_tails(
 
     Cubics hold furthest, so more is paid for them, and one that serves as a kink may stay narrow.
     """
-    basis, seen = structure.basis, trained.seen
+    basis = structure.basis
+    if not structure.branches or basis.family != "polynomial":
+        return _levelled(trained), trained
+    seen = trained.seen
     price, choices = (_PRICE_OF_CUBICS, [0, _MOST]) if basis.degree <= 3 else (_PRICE_OF_REACH, [0])
-    for covered in choices if structure.branches and basis.family == "polynomial" else []:
+    for covered in choices:
         wide = _levelled(trained, covered)
         done = run(pack(wide), seen)
         errors = trained.problem.errors(done)[seen.active]

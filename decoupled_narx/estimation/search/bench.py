@@ -12,11 +12,11 @@ from joblib import Parallel
 from tqdm import tqdm
 
 from decoupled_narx.base.limits import MAX_PARAMETERS
+from decoupled_narx.data.lags import Lags
 from decoupled_narx.estimation.search.candidate import Candidate, Proposal
 from decoupled_narx.estimation.search.preparation import Prepared
 from decoupled_narx.estimation.search.task import Task
 from decoupled_narx.estimation.search.workers import Clock, Result, mapped
-from decoupled_narx.estimation.structure import Structure
 from decoupled_narx.estimation.training import Training, step_work
 from decoupled_narx.optimize.solver import Status
 
@@ -49,18 +49,16 @@ class Bench:
         allowed = max(self.clock.deadline - self.began, 1e-9)
         return max(self.work / self.data.budget, (time.time() - self.began) / allowed)
 
-    def errors(self, structure: Structure) -> int:
-        """How many errors `structure` would be trained on."""
-        lags, records = structure.lags, self.data.folds[0].training
-        return lags.n_outputs * sum(max(len(record) - lags.longest, 0) for record in records)
+    def rows(self, lags: Lags) -> int:
+        """How many samples a candidate with these `lags` would be trained on."""
+        return sum(max(len(record) - lags.longest, 0) for record in self.data.folds[0].training)
 
     def affords(self, proposal: Proposal) -> bool:
         """Whether the data and the budget are enough for `proposal`."""
-        structure, errors = proposal.structure, self.errors(proposal.structure)
-        lags, size = structure.lags, structure.n_parameters
-        steps = len(self.data.folds) * STEPS * (1 if proposal.parent else 2)
-        work = steps * step_work(lags, errors // lags.n_outputs, size)
-        return size <= min(errors / 3, MAX_PARAMETERS / 2) and work < self.data.budget / 10
+        lags, size = proposal.structure.lags, proposal.structure.n_parameters
+        rows, steps = self.rows(lags), len(self.data.folds) * STEPS * (1 if proposal.parent else 2)
+        enough_data = size <= min(rows * lags.n_outputs / 3, MAX_PARAMETERS / 2)
+        return enough_data and steps * step_work(lags, rows, size) < self.data.budget / 10
 
     def run(self, proposals: Sequence[Proposal]) -> list[Candidate]:
         """Fit and score `proposals`; raise `Stopped` if the time is up."""

@@ -75,8 +75,9 @@ def prepared(
     budget = effort * float(np.clip(distinct / 250, *_BUDGETS))
     small = space.is_open and space.branches != 0 and budget > 5 and distinct < _SMALL
     everything = [*records, *validation]
-    traits = scale, slow, novelty
-    return Prepared(everything, made, holds_out, *traits, budget, effort, small, tuple(notes))
+    return Prepared(
+        everything, made, holds_out, scale, slow, novelty, budget, effort, small, tuple(notes)
+    )
 
 
 def _folds(

@@ -39,7 +39,8 @@ def explore(bench: Bench, space: Space) -> None:
 def _started(bench: Bench, space: Space, linear: list[Candidate]) -> list[Candidate]:
     seeds, started = list(nonlinear_seeds(space, linear)), list[Candidate]()
     least = min(seeds, key=lambda seed: seed.structure.n_parameters)
-    possible = space.branches or least.structure.n_parameters < bench.errors(least.structure) / 2
+    errors = space.n_outputs * bench.rows(least.structure.lags)
+    possible = space.branches or least.structure.n_parameters < errors / 2
     seeds = [seed for seed in seeds if bench.affords(seed)] or [least] * bool(possible)
     while seeds and (not started or bench.spent < _SEED_SHARE):
         started += bench.run(seeds[:2])

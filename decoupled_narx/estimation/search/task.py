@@ -10,10 +10,7 @@ from decoupled_narx.data.record import Record
 from decoupled_narx.estimation.approach import Approach
 from decoupled_narx.estimation.pruning import without_branch
 from decoupled_narx.estimation.shrinkage import memory
-from decoupled_narx.estimation.starts import (
-    Init,
-    relagged,
-)
+from decoupled_narx.estimation.starts import Init, relagged
 from decoupled_narx.estimation.structure import Structure
 from decoupled_narx.estimation.training import Trained, Training
 from decoupled_narx.estimation.validation import Fold, rms
