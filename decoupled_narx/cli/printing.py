@@ -1,21 +1,18 @@
 """Results on standard output, as text or JSON, and notes on standard error."""
 
-import codecs
 import io
 import json
 import sys
-import unicodedata
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from decoupled_narx.base.console import SPELLED_OUT
+
 if TYPE_CHECKING:
     from decoupled_narx.analysis.scores import Scores
     from decoupled_narx.estimation.fit import Fit
-
-_IN_ASCII = str.maketrans({"→": "->", "·": "*", "–": "-", "−": "-", "≤": "<=", "≥": ">="})
-_SUPERSCRIPTS = set("⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 json_option = click.option(
     "--json", "as_json", is_flag=True, help="Print the result as one JSON object."
@@ -57,15 +54,6 @@ def fit_values(fit: "Fit") -> dict[str, Any]:
 
 def tolerate_any_encoding() -> None:
     """Make the standard streams spell out in ASCII what they cannot encode."""
-    codecs.register_error("spelled-out", _spelled_out)
     for stream in sys.stdout, sys.stderr:
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="spelled-out")
-
-
-def _spelled_out(error: UnicodeError) -> tuple[str, int]:
-    assert isinstance(error, UnicodeEncodeError)
-    before, character = error.object[error.start - 1 : error.start], error.object[error.start]
-    power = "^" * (character in _SUPERSCRIPTS and before not in _SUPERSCRIPTS)
-    plain = unicodedata.normalize("NFKC", character.translate(_IN_ASCII))
-    return power + plain.encode("ascii", "backslashreplace").decode(), error.start + 1
+            stream.reconfigure(errors=SPELLED_OUT)

@@ -1,5 +1,7 @@
 """Recognising a record whose input repeats, and averaging its periods."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from decoupled_narx.base.arrays import Array
@@ -40,8 +42,7 @@ def average_periods(record: Record, period: int) -> Record:
         padded = np.concatenate([np.full((padding, *signal.shape[1:]), np.nan), signal[start:]])
         return np.nanmean(padded.reshape(-1, period, *signal.shape[1:]), axis=0)
 
-    names = {"input_names": record.input_names, "output_names": record.output_names}
-    return Record(mean(record.inputs), mean(record.y), record.dt, **names)
+    return replace(record, u=mean(record.inputs), y=mean(record.y))
 
 
 def _transient(y: Array, period: int) -> int:

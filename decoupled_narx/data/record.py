@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
@@ -10,11 +10,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from decoupled_narx.base.arrays import Array, columns, real_array, set_fields
+from decoupled_narx.base.console import for_console
+from decoupled_narx.data.units import (
+    Units,
+    check_sample_time,
+    check_units,
+    checked_time_unit,
+    checked_units,
+    with_unit,
+)
 
 Names = tuple[str, ...]
-
-# Sample times computed from rounded time stamps differ by about this much.
-_SAMPLE_TIME_TOLERANCE = 1e-3
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
@@ -32,6 +38,10 @@ class Record:
     input_names, output_names : str or sequence of str, optional
         Taken from a pandas or Polars object if it has names, and otherwise ``u`` and ``y``, or
         ``u1``, ``u2``, … for several.
+    units : dict, optional
+        The unit of each signal, by its name, as in ``{"force": "N"}``.
+    time_unit : str, optional
+        The unit of `dt`, such as "s" or "min". Without one, no figure claims seconds or hertz.
 
     Examples
     --------
@@ -45,6 +55,8 @@ class Record:
     dt: float | None
     input_names: Names
     output_names: Names
+    units: Units
+    time_unit: str | None
 
     def __init__(
         self,
@@ -54,6 +66,8 @@ class Record:
         *,
         input_names: str | Sequence[str] | None = None,
         output_names: str | Sequence[str] | None = None,
+        units: Units | None = None,
+        time_unit: str | None = None,
     ) -> None:
         outputs = as_signal(y, "y")
         inputs = np.empty((len(outputs), 0)) if u is None else as_signal(u, "u")
@@ -77,6 +91,8 @@ class Record:
             dt=sample_time(dt),
             input_names=input_names,
             output_names=output_names,
+            units=checked_units(units, input_names + output_names),
+            time_unit=checked_time_unit(time_unit),
         )
 
     @property
@@ -96,34 +112,44 @@ class Record:
         """A stretch of the record; a step keeps every so many samples and scales `dt`."""
         if not isinstance(rows, slice):
             raise TypeError("a record takes a slice of samples, as in record[100:200]")
-        return Record(
-            None if self.u is None else self.u[rows],
-            self.y[rows],
-            self.dt and self.dt * (rows.step or 1),
-            input_names=self.input_names,
-            output_names=self.output_names,
-        )
+        u = None if self.u is None else self.u[rows]
+        return replace(self, u=u, y=self.y[rows], dt=self.dt and self.dt * (rows.step or 1))
 
     def __repr__(self) -> str:
         signals = f"{', '.join(self.input_names) or 'no input'} → {', '.join(self.output_names)}"
-        return f"Record({len(self)} samples, {signals}{f', dt={self.dt:g}' if self.dt else ''})"
+        step = f", dt={with_unit(self.dt, self.time_unit)}" if self.dt else ""
+        return for_console(f"Record({len(self)} samples, {signals}{step})")
 
-    def matched(self, input_names: Names, output_names: Names, dt: float | None) -> "Record":
+    def matched(
+        self,
+        input_names: Names,
+        output_names: Names,
+        dt: float | None,
+        *,
+        units: Units | None = None,
+        time_unit: str | None = None,
+    ) -> "Record":
         """This record with its channels in the order of `input_names` and `output_names`.
 
-        It is an error if it has other channels, or a sample time other than `dt`.
+        It is an error if it has other channels, a sample time other than `dt` in `time_unit`, or
+        signals in other `units`.
         """
-        check_sample_time(self.dt, dt)
+        check_sample_time(self.dt, dt, self.time_unit, time_unit)
         inputs = channel_order(self.input_names, input_names, "input")
         outputs = channel_order(self.output_names, output_names, "output")
+        own = [self.input_names[i] for i in inputs] + [self.output_names[o] for o in outputs]
+        renamed = dict(zip(own, input_names + output_names, strict=True))
+        own_units = {renamed[name]: unit for name, unit in self.units.items()}
+        check_units(own_units, units or {})
         if (self.input_names, self.output_names) == (input_names, output_names):
             return self
-        return Record(
-            self.inputs[:, inputs],
-            self.y if self.y.ndim == 1 else self.y[:, outputs],
-            self.dt,
+        return replace(
+            self,
+            u=self.inputs[:, inputs],
+            y=self.y if self.y.ndim == 1 else self.y[:, outputs],
             input_names=input_names,
             output_names=output_names,
+            units=own_units,
         )
 
 
@@ -139,9 +165,22 @@ def as_records(records: Records) -> list[Record]:
         raise TypeError("expected a Record or a list of them; make one with Record(u, y)")
     if not checked:
         raise ValueError("the list of records is empty")
-    first = checked[0]
-    dt = next((record.dt for record in checked if record.dt), None)
-    return [record.matched(first.input_names, first.output_names, dt) for record in checked]
+    names = checked[0].input_names, checked[0].output_names
+    ordered = [record.matched(*names, None) for record in checked]
+    (dt, time_unit), units = common_sample_time(ordered), common_units(ordered)
+    return [record.matched(*names, dt, units=units, time_unit=time_unit) for record in ordered]
+
+
+def common_sample_time(records: Sequence[Record]) -> tuple[float | None, str | None]:
+    """The sample time of `records` and its unit, from the first record that knows the most."""
+    timed = [record for record in records if record.dt] or records
+    best = next((record for record in timed if record.time_unit), timed[0])
+    return best.dt, best.time_unit
+
+
+def common_units(records: Sequence[Record]) -> Units:
+    """The unit of each signal, from the first of `records` that knows it."""
+    return {name: unit for record in reversed(records) for name, unit in record.units.items()}
 
 
 def as_signal(values: ArrayLike, name: str) -> Array:
@@ -157,12 +196,6 @@ def sample_time(dt: Any) -> float | None:
     if dt is not None and not (isinstance(dt, Real) and 0 < float(dt) < math.inf):
         raise ValueError(f"the sample time dt must be a positive number, not {dt!r}")
     return None if dt is None else float(dt)
-
-
-def check_sample_time(found: float | None, expected: float | None) -> None:
-    """Refuse two known sample times that differ."""
-    if found and expected and not math.isclose(found, expected, rel_tol=_SAMPLE_TIME_TOLERANCE):
-        raise ValueError(f"the record's sample time is dt={found:g}, but {expected:g} is expected")
 
 
 def default_names(letter: str, count: int) -> Names:

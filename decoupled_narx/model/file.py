@@ -116,6 +116,8 @@ class _Model(_Section):
     dt: float | None
     input_names: Many[str]
     output_names: Many[str]
+    units: dict[str, str] = {}
+    time_unit: str | None = None
     flat: bool
     loss: Loss
     settling: Annotated[int, Field(lt=2**53)]

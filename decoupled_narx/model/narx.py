@@ -1,6 +1,6 @@
 """The model: lags plus a static map, ``y(t) = f(z(t))``."""
 
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
@@ -17,12 +17,12 @@ from decoupled_narx.data.record import (
     as_records,
     as_signal,
     channel_order,
-    check_sample_time,
     default_names,
     own_names,
     sample_time,
     signal_names,
 )
+from decoupled_narx.data.units import Units, check_sample_time, checked_time_unit, checked_units
 from decoupled_narx.functions.decoupled import StaticMap
 from decoupled_narx.model import expansion, latex, notebook, reading, stability, tape, text
 from decoupled_narx.model.coverage import Coverage, output_scale
@@ -53,6 +53,10 @@ class Model:
         The sample time.
     input_names, output_names : tuple of str, optional
         The names of the signals.
+    units : dict, optional
+        The unit of each signal, by its name.
+    time_unit : str, optional
+        The unit of `dt`.
     flat : bool
         Whether results with one output have shape (n,) rather than (n, 1).
     loss : {"prediction", "simulation"}
@@ -77,6 +81,8 @@ class Model:
     dt: float | None = None
     input_names: Names = ()
     output_names: Names = ()
+    units: Units = field(default_factory=dict)
+    time_unit: str | None = None
     flat: bool = True
     loss: Loss = "prediction"
     settling: int = 0
@@ -97,6 +103,8 @@ class Model:
             self,
             input_names=inputs,
             output_names=outputs,
+            units=checked_units(self.units, inputs + outputs),
+            time_unit=checked_time_unit(self.time_unit),
             dt=sample_time(self.dt),
             settling=whole_number(self.settling, "settling"),
         )
@@ -234,8 +242,9 @@ class Model:
 
     def matched(self, records: Records) -> list[Record]:
         """`records` with their channels in this model's order; an error if they do not fit it."""
+        names = self.input_names, self.output_names
         return [
-            record.matched(self.input_names, self.output_names, self.dt)
+            record.matched(*names, self.dt, units=self.units, time_unit=self.time_unit)
             for record in as_records(records)
         ]
 
