@@ -13,6 +13,7 @@ import numpy as np
 from scipy import fft
 
 from decoupled_narx.base.arrays import Array, Indices, one_of, whole_number
+from decoupled_narx.base.console import for_console
 from decoupled_narx.base.limits import MAX_LAG
 from decoupled_narx.data.record import Records
 from decoupled_narx.model.coverage import output_scale
@@ -108,7 +109,7 @@ class ResidualTests:
         width = max(len(test.name) for test in self.correlations)
         rows = [f"  {test.name:{width}}  {test.verdict}" for test in self.correlations]
         title = f"The {self.kind} residuals {verdict} the tests at the {100 * self.level:g}% level"
-        return "\n".join([title, *rows])
+        return for_console("\n".join([title, *rows]))
 
 
 def residual_tests(

@@ -6,15 +6,13 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from decoupled_narx.base.arrays import Array, Mask, real_array
+from decoupled_narx.base.arrays import Array, real_array
+from decoupled_narx.base.console import for_console
 from decoupled_narx.functions.decoupled import DecoupledFunction
 from decoupled_narx.model import stability
+from decoupled_narx.model.equilibrium import Balance
 from decoupled_narx.model.narx import Model
 from decoupled_narx.model.state_space import Matrices, StateSpace, as_vector
-
-_STARTS = 256
-_NEWTON_STEPS = 80
-_ROUNDING = 1e-12
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,17 +37,19 @@ class Linearization:
     def __repr__(self) -> str:
         names, values = self.model.input_names + self.model.output_names, (*self.u, *self.y)
         point = ", ".join(f"{name}={value:.6g}" for name, value in zip(names, values, strict=True))
-        return f"Linearization({point}, {'stable' if self.is_stable else 'not stable'})"
+        return for_console(
+            f"Linearization({point}, {'stable' if self.is_stable else 'not stable'})"
+        )
 
     @cached_property
     def slopes(self) -> Array:
         """The map's Jacobian (outputs, regressors): the linear model's coefficients."""
-        return self.model.function.jacobian(_held(self.model, self.u, self.y))
+        return self.model.function.jacobian(_balance(self.model, self.u).regressors(self.y))
 
     @property
     def drift(self) -> Array:
         """How far the outputs move from `y` in one step; zero at an equilibrium."""
-        return self.model.function(_held(self.model, self.u, self.y)) - self.y
+        return self.model.function(_balance(self.model, self.u).regressors(self.y)) - self.y
 
     @property
     def x(self) -> Array:
@@ -78,7 +78,7 @@ class Linearization:
     @property
     def is_stable(self) -> bool:
         """Whether small deviations die out. Along a continuum of equilibria they do not."""
-        return bool((np.abs(self.poles) < 1 - stability.MARGIN).all())
+        return stability.is_stable(self.slopes, self.model.lags)
 
     @property
     def integrates(self) -> bool:
@@ -124,15 +124,9 @@ def equilibria(model: Model, u: ArrayLike = ()) -> list[Linearization]:
         One for each equilibrium; see its `y` and `is_stable`. A continuum is represented by its
         point nearest the training mean, and there `integrates` is true.
     """
-    rest = _Rest(model, as_vector(u, "u", model.lags.n_inputs))
-    candidates, found = rest.search(), []
-    candidates = candidates[rest.holds(candidates)]
-    while len(candidates):
-        first, others = candidates[0], candidates[1:]
-        found.append(first)
-        # Two points belong together if the model also rests between them.
-        candidates = others[~rest.holds(first + (others - first) / np.pi)]
-    return [Linearization(model, rest.u, y) for y in sorted(found, key=tuple)]
+    inputs = as_vector(u, "u", model.lags.n_inputs)
+    found = _balance(model, inputs).solutions()
+    return [Linearization(model, inputs, y) for y in sorted(found, key=tuple)]
 
 
 def linearize(
@@ -171,57 +165,11 @@ def linearize(
     if not found and (
         linear or (isinstance(f, DecoupledFunction) and stability.integrators(f, lags))
     ):
-        return Linearization(model, inputs, _Rest(model, inputs).search()[0])
+        return Linearization(model, inputs, _balance(model, inputs).search()[0])
     levels = "; ".join(", ".join(f"{value:.6g}" for value in point.y) for point in found[:10])
     reason = f"several equilibria ({levels})" if found else "no equilibrium"
     raise ValueError(f"the model has {reason} at this input, so give the outputs as y")
 
 
-def _held(model: Model, u: Array, y: Array) -> Array:
-    """The regressors (..., m) when the inputs stay at `u` and the outputs at `y` (..., n)."""
-    inputs = np.broadcast_to(u, (*y.shape[:-1], len(u)))
-    return np.concatenate([y, inputs, np.zeros_like(y)], axis=-1)[..., model.lags.channel]
-
-
-class _Rest:
-    """The equations ``f(y, …, y, u, …, u) = y`` for constant inputs u."""
-
-    def __init__(self, model: Model, u: Array) -> None:
-        self.model, self.u = model, u
-        n, seen = model.lags.n_outputs, model.coverage
-        self.reads = (model.lags.channel[:, None] == np.arange(n)).astype(float)
-        self.center, self.unit = np.zeros(n), np.ones(n)
-        if seen is not None:
-            self.center = seen.mean @ self.reads / np.maximum(self.reads.sum(axis=0), 1)
-            self.unit = seen.output_spread
-
-    def drift(self, y: Array) -> Array:
-        return (self.model.function(_held(self.model, self.u, y)) - y) / self.unit
-
-    def holds(self, y: Array) -> Mask:
-        size = 1 + np.abs(y / self.unit).max(axis=1)
-        return np.abs(self.drift(y)).max(axis=1) <= _ROUNDING * size
-
-    def search(self) -> Array:
-        """Where Newton's method ends from each start, the nearest to the center first."""
-        n = len(self.unit)
-        directions = np.random.default_rng(0).normal(size=(_STARTS, n))
-        distances = np.append(0, np.geomspace(1e-2, 1e2, _STARTS - 1))
-        y = self.center + self.unit * directions * distances[:, None]
-        lengths, moving = np.append(0, 0.25 ** np.arange(6))[:, None, None], np.arange(_STARTS)
-        with np.errstate(all="ignore"):
-            for _ in range(_NEWTON_STEPS):
-                trials = y[moving] + lengths * self._newton_step(y[moving])
-                best = np.nan_to_num(np.sum(self.drift(trials) ** 2, axis=2), nan=np.inf).argmin(0)
-                y[moving] = trials[best, np.arange(len(moving))]
-                if not len(moving := moving[best > 0]):
-                    break
-        return y[np.argsort(np.linalg.norm((y - self.center) / self.unit, axis=1), kind="stable")]
-
-    def _newton_step(self, y: Array) -> Array:
-        """The shortest step that cancels the drift, which never moves along a continuum."""
-        slopes = self.model.function.jacobian(_held(self.model, self.u, y)) @ self.reads
-        slopes = np.nan_to_num(slopes * self.unit / self.unit[:, None]) - np.eye(len(self.unit))
-        left, sizes, right = np.linalg.svd(slopes)
-        inverse = np.where(sizes > stability.MARGIN, 1 / sizes, 0)
-        return -self.unit * np.einsum("pki,pk,pjk,pj->pi", right, inverse, left, self.drift(y))
+def _balance(model: Model, u: Array) -> Balance:
+    return Balance(model.function, model.lags, model.coverage, u)

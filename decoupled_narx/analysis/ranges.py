@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from decoupled_narx.base.arrays import Array, Indices, Mask, one_of
+from decoupled_narx.base.console import for_console
 from decoupled_narx.data.record import Records
 from decoupled_narx.functions.decoupled import DecoupledFunction
 from decoupled_narx.model.narx import LOSSES, Loss, Model
@@ -56,7 +57,7 @@ class Extrapolation:
             if outside.any()
         ]
         count = f"{len(self.samples):,} of {len(self.signals):,}"
-        return "\n".join([f"{count} samples leave the training range", *rows])
+        return for_console("\n".join([f"{count} samples leave the training range", *rows]))
 
 
 def extrapolation(

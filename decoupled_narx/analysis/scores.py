@@ -1,12 +1,14 @@
 """Errors between measured and modelled outputs, each named by its horizon."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from decoupled_narx.base.arrays import Array, columns, whole_number
-from decoupled_narx.data.record import Records, as_signal
+from decoupled_narx.base.console import for_console
+from decoupled_narx.data.gaps import bridge_record
+from decoupled_narx.data.record import Names, Record, Records, as_signal
 from decoupled_narx.model.narx import Model
 
 
@@ -37,11 +39,32 @@ class Scores:
         How many samples ahead the outputs were predicted; None for a free run.
     rmse, fit : dict
         Each output's RMSE, and its fit in per cent, by name.
+    samples : int
+        How many samples were counted.
+    bridged, restarts : int
+        At how many samples a free run had to guess a missing input, and how often it started
+        again from measured outputs after a longer gap.
     """
 
     horizon: int | None
     rmse: dict[str, float]
     fit: dict[str, float]
+    samples: int = 0
+    bridged: int = 0
+    restarts: int = 0
+
+    @classmethod
+    def of(cls, names: Names, measured: Array, modelled: Array, horizon: int | None) -> "Scores":
+        """The scores of the outputs `names`, `modelled` for `horizon`, against the `measured`."""
+        errors = np.atleast_1d(rmse(measured, modelled)).tolist()
+        fits = np.atleast_1d(fit_percent(measured, modelled)).tolist()
+        counted = ~np.isnan(measured - modelled).all(axis=1)
+        return cls(
+            horizon,
+            dict(zip(names, errors, strict=True)),
+            dict(zip(names, fits, strict=True)),
+            int(counted.sum()),
+        )
 
     @property
     def kind(self) -> str:
@@ -49,10 +72,43 @@ class Scores:
         return {None: "free-run", 1: "one-step"}.get(self.horizon, f"{self.horizon}-step")
 
     def __str__(self) -> str:
-        return "\n".join(
+        lines = [
             f"{name}: {self.kind} RMSE {error:.4g}, {self.kind} fit {self.fit[name]:.2f}%"
             for name, error in self.rmse.items()
-        )
+        ]
+        if self.bridged or self.restarts:
+            lines.append(describe_gaps(self.samples, self.bridged, self.restarts))
+        return for_console("\n".join(lines))
+
+
+@dataclass(frozen=True, eq=False)
+class FreeRun:
+    """The `outputs` (samples, n) of free runs, NaN where there are none, and how they met gaps."""
+
+    outputs: Array
+    bridged: int
+    restarts: int
+
+
+def run_freely(model: Model, records: Records) -> FreeRun:
+    """Run from the first outputs of each record, across short gaps, and anew after long ones."""
+    matched = model.matched(records)
+    whole = [bridge_record(record) for record in matched]
+    run, n = model.trace(whole, "simulation"), model.lags.n_outputs
+    ends = np.cumsum([len(record) for record in matched])
+    outputs = np.full((ends[-1], n), np.nan)
+    outputs[run.source[run.active]] = run.signals[run.active, :n]
+    started = np.searchsorted(ends, run.source[run.bounds[1:] - 1], side="right")
+    restarts = len(started) - len(np.unique(started))
+    return FreeRun(outputs, _count_missing(matched) - _count_missing(whole), restarts)
+
+
+def describe_gaps(samples: int, bridged: int, restarts: int) -> str:
+    """What a free run did about missing inputs, in a sentence."""
+    return (
+        f"{samples:,} samples counted; {bridged:,} missing input sample(s) bridged; "
+        f"{restarts:,} restart(s) from measured outputs after longer gaps."
+    )
 
 
 def score(model: Model, records: Records, *, horizon: int | None = None, skip: int = 0) -> Scores:
@@ -64,29 +120,25 @@ def score(model: Model, records: Records, *, horizon: int | None = None, skip: i
     records : Record or list of Record
     horizon : int, optional
         Score predictions this many samples ahead. By default the score is that of a free run,
-        which takes its state from the first measured outputs, and again after a gap in the inputs.
+        which takes its state from the first measured outputs. It bridges gaps of up to 10 samples
+        in the inputs, and starts again after longer ones; the scores say so.
     skip : int
         How many samples at the start of each record do not count.
     """
     matched = model.matched(records)
     measured = np.vstack([record.outputs for record in matched])
-    if horizon is None:
-        run = model.trace(matched, "simulation")
-        modelled = np.full(measured.shape, np.nan)
-        modelled[run.source[run.active]] = run.signals[run.active, : measured.shape[1]]
-    else:
-        modelled = np.vstack([columns(model.predict(record, horizon)) for record in matched])
     skip = whole_number(skip, "skip")
-    modelled[np.concatenate([np.arange(len(record)) < skip for record in matched])] = np.nan
-    errors, fits = (
-        dict(
-            zip(
-                model.output_names, np.atleast_1d(measure(measured, modelled)).tolist(), strict=True
-            )
-        )
-        for measure in (rmse, fit_percent)
-    )
-    return Scores(horizon, errors, fits)
+    measured[np.concatenate([np.arange(len(record)) < skip for record in matched])] = np.nan
+    if horizon is None:
+        run = run_freely(model, matched)
+        scores = Scores.of(model.output_names, measured, run.outputs, None)
+        return replace(scores, bridged=run.bridged, restarts=run.restarts)
+    predicted = np.vstack([columns(model.predict(record, horizon)) for record in matched])
+    return Scores.of(model.output_names, measured, predicted, horizon)
+
+
+def _count_missing(records: list[Record]) -> int:
+    return sum(int(np.isnan(record.inputs).any(axis=1).sum()) for record in records)
 
 
 def _error_and_spread(measured: ArrayLike, modelled: ArrayLike) -> tuple[Array, Array]:

@@ -112,6 +112,11 @@ class Lags:
         return self.channel < self.n_outputs
 
     @cached_property
+    def is_input(self) -> Mask:
+        """Which regressors are present or past inputs."""
+        return ~self.is_output & ~self.is_noise
+
+    @cached_property
     def is_noise(self) -> Mask:
         """Which regressors are past one-step errors."""
         return self.channel >= self.n_outputs + self.n_inputs

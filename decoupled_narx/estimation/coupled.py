@@ -80,7 +80,8 @@ def fit_coupled(
         own = replace(tape, targets=tape.targets[:, outputs[:1]])
         check_samples(own, terms or rank or (3 if selection else size))
     if selection or rank:
-        f = _thinned(tape, degree, selection, terms, rank)
+        f, lags = _without_idle_history(_thinned(tape, degree, selection, terms, rank), lags)
+        tape = ONE_STEP.tape(records, lags)
     else:
         f = _dense(tape, tape.rows, degree, len(lags), ridge=0.0)
     return as_model(f, records, tape, "prediction")
@@ -157,6 +158,13 @@ def _thinned(
             coefficients[output, kept] = truncated_solution(X[:, kept], y, rank) / lengths[kept]
     used = np.flatnonzero(coefficients.any(axis=0)).tolist() or [0]
     return Polynomial(exponents[used], coefficients[:, used], center)
+
+
+def _without_idle_history(f: Polynomial, lags: Lags) -> tuple[Polynomial, Lags]:
+    """`f` and its `lags` without those that are longer than any that its terms use."""
+    used = f.exponents.any(axis=0)
+    keep = lags.delay <= lags.delay[used].max(initial=lags.delay.min())
+    return Polynomial(f.exponents[:, keep], f.coefficients, f.center[keep]), lags.keeping(keep)
 
 
 def _center(tape: Tape) -> Array:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from decoupled_narx.data.record import Record
+from decoupled_narx.data.record import Record, common_sample_time, common_units
 from decoupled_narx.estimation.structure import Structure
 from decoupled_narx.estimation.tails import levelled
 from decoupled_narx.estimation.training import Trained, Training
@@ -14,7 +14,7 @@ from decoupled_narx.functions.decoupled import DecoupledFunction, StaticMap
 from decoupled_narx.model.coverage import Coverage, output_scale
 from decoupled_narx.model.narx import Loss, Model
 from decoupled_narx.model.recursion import pack, run
-from decoupled_narx.model.stability import MARGIN, predictor_radius, radius
+from decoupled_narx.model.stability import MARGIN, is_stable, predictor_radius
 from decoupled_narx.model.tape import Tape
 
 _PRICE_OF_REACH = 1.01  # how much error it is worth for polynomials to hold over all the data
@@ -46,11 +46,13 @@ def finished(
 
 def as_model(f: StaticMap, records: Sequence[Record], seen: Tape, loss: Loss) -> Model:
     """The model of `records` whose map is `f`, which saw the signals on `seen`."""
-    first = records[0]
+    first, (dt, time_unit) = records[0], common_sample_time(records)
     return Model(
         seen.lags,
         f,
-        dt=next((record.dt for record in records if record.dt), None),
+        dt=dt,
+        time_unit=time_unit,
+        units=common_units(records),
         input_names=first.input_names,
         output_names=first.output_names,
         flat=first.y.ndim == 1,
@@ -93,8 +95,8 @@ def _levelled(trained: Trained, covered: float = np.inf) -> DecoupledFunction:
 
 
 def _is_stable(f: DecoupledFunction, structure: Structure) -> bool:
-    free = 0.0 if structure.integrators else radius(f.A, structure.lags)
-    return max(free, predictor_radius(f.A, structure.lags)) < 1 - MARGIN
+    runs_stably = bool(structure.integrators) or is_stable(f.A, structure.lags)
+    return runs_stably and predictor_radius(f.A, structure.lags) < 1 - MARGIN
 
 
 def _best_settling(f: StaticMap, records: Sequence[Record], seen: Tape) -> int:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from decoupled_narx.analysis.complexity import information_criteria, spectrum
 from decoupled_narx.analysis.scores import Scores, score
 from decoupled_narx.base.arrays import Array
+from decoupled_narx.base.console import for_console
 from decoupled_narx.data.record import Record
 from decoupled_narx.estimation.training import Trained
 from decoupled_narx.model.narx import Model
@@ -27,7 +28,7 @@ class Trial:
     failure: str = ""
 
     def __str__(self) -> str:
-        return self.description
+        return for_console(self.description)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -108,7 +109,7 @@ class Fit:
             errors = ", ".join(f"{name} {_percent(e)}" for name, e in self.validation.items())
             lines += [f"Held-out {self.held_out} RMSE, in % of the output's spread: {errors}"]
             lines += [self.table(8)]
-        return "\n".join([*lines, *self.notes])
+        return for_console("\n".join([*lines, *self.notes]))
 
     def table(self, rows: int | None = None) -> str:
         """The structures tried, best first: all of them, or so many `rows` and the chosen one."""
@@ -123,7 +124,7 @@ class Fit:
             lines.append(
                 f"{'*' if trial.chosen else ' '} {figures}  {trial} {trial.failure}".rstrip()
             )
-        return "\n".join(lines)
+        return for_console("\n".join(lines))
 
 
 def _percent(error: float) -> str:

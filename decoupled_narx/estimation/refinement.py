@@ -89,7 +89,10 @@ def refine(
         kind = str(structure)
         if not isinstance(f, DecoupledFunction):
             kind = f"coupled (degree {f.degree}), {lags}, {objective} loss"
-        return Fit.of(replace(refined, dt=refined.dt or model.dt), trained, kind, matched)
+        if model.dt:
+            refined = replace(refined, dt=model.dt, time_unit=model.time_unit)
+        refined = replace(refined, units={**refined.units, **model.units})
+        return Fit.of(refined, trained, kind, matched)
 
 
 def _trained(

@@ -16,7 +16,7 @@ from decoupled_narx.estimation.poles import excess_radii
 from decoupled_narx.functions.branch import Branch
 from decoupled_narx.functions.decoupled import DecoupledFunction
 from decoupled_narx.model.coverage import extremes
-from decoupled_narx.model.stability import MARGIN, radius
+from decoupled_narx.model.stability import is_stable
 from decoupled_narx.model.tape import Tape
 from decoupled_narx.optimize.equations import NormalEquations
 from decoupled_narx.optimize.solver import Point, levenberg_marquardt
@@ -42,10 +42,10 @@ def levelled(f: DecoupledFunction, seen: Tape, covered: float = math.inf) -> Dec
     spread = np.where(x.std(axis=0) > 0, x.std(axis=0), 1)
     slopes = np.mean((x - x.mean(axis=0)) * g, axis=0) / spread**2
     f = _lines_moved(f, slopes, x.mean(axis=0), g.mean(axis=0))
-    if radius(f.A, seen.lags) < 1 - MARGIN:
+    if is_stable(f.A, seen.lags):
         return f
     steadier = _lines_moved(f, _stabilizing(f, seen, g.std(axis=0) / spread), x.mean(axis=0), 0.0)
-    return steadier if radius(steadier.A, seen.lags) < 1 - MARGIN else f
+    return steadier if is_stable(steadier.A, seen.lags) else f
 
 
 def _ended(branch: Branch, ends: Array, wide: bool) -> Branch:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from decoupled_narx.base.arrays import Array, Indices, Mask
+from decoupled_narx.data.gaps import bridge_record, find_runs
 from decoupled_narx.data.lags import Lags
 from decoupled_narx.data.record import Record
 from decoupled_narx.functions.decoupled import StaticMap
@@ -38,6 +39,8 @@ class Fold:
         settling = min(settling, self.lead)
         unused = max(self.lead - max(settling, lags.longest), 0)
         records = [record[unused:] for record in self.held_out]
+        if not self.ahead:
+            records = [bridge_record(record, only_smooth=True) for record in records]
         if self.ahead:
             tape = one_step(records, lags)
         else:
@@ -83,8 +86,8 @@ def stretches(records: Sequence[Record], marked: Mask, lead: int) -> list[Record
     ends = np.cumsum([len(record) for record in records])
     found = []
     for record, own in zip(records, np.split(marked, ends[:-1]), strict=True):
-        changes = np.flatnonzero(np.diff(own, prepend=False, append=False))
-        pieces = (record[max(start - lead, 0) : stop] for start, stop in changes.reshape(-1, 2))
+        runs = zip(*find_runs(own), strict=True)
+        pieces = (record[max(start - lead, 0) : stop] for start, stop in runs)
         found += [piece for piece in pieces if len(piece) > lead]
     return found
 

@@ -48,6 +48,12 @@ class Coverage:
         regressors, branches = np.split(ranges, [f.n_inputs])
         return cls(z.mean(axis=0), covariance, regressors, branches, spread, shares)
 
+    def excess(self, z: Array) -> Array:
+        """How far each regressor in `z` lies outside its range, in widths of that range."""
+        lower, upper = self.regressors.T
+        distance = np.maximum(np.maximum(lower - z, z - upper), 0)
+        return distance / np.maximum(upper - lower, 1e-9 * distance + 1e-300)
+
     def draw(self, count: int, seed: int) -> Array:
         """Gaussian points (count, m) with the regressors' mean and covariance."""
         spread = np.sqrt(self.covariance.diagonal())

@@ -4,12 +4,19 @@ import re
 import unicodedata
 from typing import TYPE_CHECKING
 
-from decoupled_narx.model.notation import Notation, printable, wrapped
+from decoupled_narx.model.notation import (
+    Notation,
+    needed_digits,
+    printable,
+    rounding_error,
+    wrapped,
+)
 
 if TYPE_CHECKING:
     from decoupled_narx.model.narx import Model
 
 _WIDTH = 115  # characters of source that about fill a line
+_HARMLESS = 1e-5  # a change of the output, relative to its spread
 _GREEK = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ"
 
 # These are set in math mode, since LaTeX and MathJax disagree on escapes inside \text.
@@ -37,14 +44,34 @@ class LatexNotation(Notation):
     def name(self, name: str) -> str:
         if short := re.fullmatch(r"([A-Za-z])([0-9]*)", name):
             return f"{short[1]}_{{{short[2]}}}" if short[2] else name
-        parts = re.split(f"([{re.escape(''.join(_SYMBOLS))}])", printable(name))
-        return "".join(_SYMBOLS.get(part, rf"\text{{{part}}}") for part in parts if part)
+        return _as_text(name)
 
     def indexed(self, letter: str, index: int) -> str:
         return f"{letter}_{{{index}}}"
 
     def raised(self, base: str, power: int) -> str:
         return f"{base}^{{{power}}}"
+
+
+def _as_text(text: str) -> str:
+    parts = re.split(f"([{re.escape(''.join(_SYMBOLS))}])", printable(text))
+    return "".join(_SYMBOLS.get(part, rf"\text{{{part}}}") for part in parts if part)
+
+
+def _remarks(model: "Model", notation: LatexNotation) -> list[str]:
+    """The signals' units, and the cost of having fewer digits than the model needs."""
+    remarks = []
+    if model.units:
+        each = (notation.name(name) + _as_text(f" in {unit}") for name, unit in model.units.items())
+        remarks.append(r",\ ".join(each))
+    needed = needed_digits(model)
+    if notation.digits < needed:
+        error = rounding_error(model, notation.digits)
+        if error > _HARMLESS:
+            cost = f"up to {100 * error:.2g}% of" if error < 1 else "more than"
+            remarks.append(_as_text(f"Rounding to {notation.digits} digits may add an error of"))
+            remarks.append(_as_text(f"{cost} the output's spread; {needed} digits avoid that."))
+    return remarks
 
 
 def to_latex(model: "Model", digits: int | None = None) -> str:
@@ -59,4 +86,5 @@ def to_latex(model: "Model", digits: int | None = None) -> str:
             terms + [rf"\quad \text{{for }} {{{condition}}}"] * bool(condition), _WIDTH
         )
         rows += [f"{left} &= {first}", *(rf"&\quad {row}" for row in rest)]
+    rows += [f"&{remark}" for remark in _remarks(model, notation)]
     return "\\begin{align*}\n" + " \\\\\n".join(rows) + "\n\\end{align*}\n"

@@ -1,5 +1,6 @@
 """The model: lags plus a static map, ``y(t) = f(z(t))``."""
 
+import logging
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, get_args
@@ -8,7 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from decoupled_narx.base.arrays import Array, columns, one_of, set_fields, whole_number
+from decoupled_narx.base.console import for_console
 from decoupled_narx.base.writing import PathLike
+from decoupled_narx.data.gaps import LONGEST_BRIDGE, bridge_gaps, bridge_record
 from decoupled_narx.data.lags import Lags
 from decoupled_narx.data.record import (
     Names,
@@ -22,10 +25,17 @@ from decoupled_narx.data.record import (
     sample_time,
     signal_names,
 )
-from decoupled_narx.data.units import Units, check_sample_time, checked_time_unit, checked_units
+from decoupled_narx.data.units import (
+    Units,
+    check_sample_time,
+    check_units,
+    checked_time_unit,
+    checked_units,
+)
 from decoupled_narx.functions.decoupled import StaticMap
 from decoupled_narx.model import expansion, latex, notebook, reading, stability, tape, text
 from decoupled_narx.model.coverage import Coverage, output_scale
+from decoupled_narx.model.equilibrium import Balance, starting_level, starts_at_zero
 from decoupled_narx.model.recursion import OVERFLOW, DivergenceError, Packed, Run, pack, run
 from decoupled_narx.model.settling import settle
 
@@ -34,6 +44,8 @@ if TYPE_CHECKING:
 
 Loss = Literal["prediction", "simulation"]
 LOSSES: tuple[Loss, ...] = get_args(Loss)
+
+_log = logging.getLogger("decoupled_narx")
 
 _DIVERGED = 1e6  # times the largest output of the training data
 _TAPE_ROWS = 1 << 17  # k-step prediction lays out this many rows at a time
@@ -111,10 +123,10 @@ class Model:
 
     def __repr__(self) -> str:
         signals = f"{', '.join(self.input_names) or 'no input'} → {', '.join(self.output_names)}"
-        return f"Model({signals}, {self.function!r}, {self.n_parameters} parameters)"
+        return for_console(f"Model({signals}, {self.function!r}, {self.n_parameters} parameters)")
 
     def __str__(self) -> str:
-        return text.describe(self)
+        return for_console(text.describe(self))
 
     def _repr_html_(self) -> str:
         return notebook.to_html(self)
@@ -154,11 +166,14 @@ class Model:
         Parameters
         ----------
         u : array_like of shape (n,) or (n, inputs), Record, or None
-            The inputs. A record's outputs are not used. None for a time series.
+            The inputs. A record's outputs are not used. None for a time series. Gaps of up to 10
+            samples are bridged by straight lines, which is logged.
         y_init : array_like, optional
             The first rows of the output, as measured: at least as many as the longest lag. With
             exactly that many they are used as they are; more may settle the state. Without it
-            the run starts from rest, with every earlier input and output at zero.
+            the run starts from rest, with every earlier input and output at zero. Where training
+            never came near zero, it starts at the equilibrium for its first input instead (an
+            integrator, at its training mean), which is logged.
         n_samples : int, optional
             The length of the run of a model without inputs.
 
@@ -173,12 +188,19 @@ class Model:
             If the run diverges, which it cannot where `is_bounded` is true.
         """
         inputs, longest, n = self._inputs(u, n_samples), self.lags.longest, self.lags.n_outputs
-        known = np.zeros((longest, n)) if y_init is None else self._history(y_init, len(inputs))
         padding = longest if y_init is None else 0
         signals = np.zeros((padding + len(inputs), n + self.lags.n_inputs + n))
         signals[padding:, n:-n] = inputs
+        if y_init is None:
+            signals[:padding], start = self._start(inputs[0] if len(inputs) else None)
+            known = signals[:padding, :n].copy()
+            if not starts_at_zero(self.lags, self.coverage):
+                _log.warning("Training never came near zero, so the run starts from %s.", start)
+        else:
+            known = self._history(y_init, len(inputs))
+            if len(known) < len(signals):
+                signals[: len(known)] = self._state_after(known, inputs[: len(known)])
         if len(known) < len(signals):
-            signals[: len(known)] = self._state_after(known, signals[: len(known), n:-n])
             first = len(known) - longest
             layout = tape.single_run(signals[first:], self.lags)
             self._checked(run(self._packed, layout, layout.signals, self._limit), first - padding)
@@ -221,13 +243,15 @@ class Model:
         """The signals that the map sees on `records` under `loss`, by default the model's own.
 
         ``trace.regressors(trace.rows)`` are the regressors z. A free run starts from the
-        measured outputs, and again after each gap in the inputs.
+        measured outputs, and again after each gap in the inputs, unless that is a short one in a
+        smooth input.
         """
         matched = self.matched(records)
         if (loss or self.loss) == "prediction":
             layout = tape.one_step(matched, self.lags)
         else:
-            layout = tape.free_run(matched, self.lags)
+            bridged = [bridge_record(record, only_smooth=True) for record in matched]
+            layout = tape.free_run(bridged, self.lags)
             layout = settle(self.function, layout, self._scale(layout.targets), self.settling)
         done = run(self._packed, layout, limit=self._limit)
         if done.diverged is not None:
@@ -300,8 +324,11 @@ class Model:
 
     def _inputs(self, u: ArrayLike | Record | None, n_samples: int | None) -> Array:
         if isinstance(u, Record):
-            check_sample_time(u.dt, self.dt)
-            inputs = u.inputs[:, channel_order(u.input_names, self.input_names, "input")]
+            check_sample_time(u.dt, self.dt, u.time_unit, self.time_unit)
+            order = channel_order(u.input_names, self.input_names, "input")
+            given = zip(self.input_names, (u.input_names[i] for i in order), strict=True)
+            check_units({name: u.units[own] for name, own in given if own in u.units}, self.units)
+            inputs = u.inputs[:, order]
         elif u is not None:
             inputs = _in_order(u, "u", self.input_names, "input")
         elif self.input_names:
@@ -312,12 +339,30 @@ class Model:
             inputs = np.empty((whole_number(n_samples, "n_samples"), 0))
         if n_samples not in (None, len(inputs)):
             raise ValueError(f"n_samples is {n_samples}, but u has {len(inputs)} samples")
-        if np.isnan(inputs).any():
-            raise ValueError(
-                f"u is missing at sample {np.argwhere(np.isnan(inputs))[0, 0]}, and a free run "
-                "needs every input; fill the gap or simulate each side of it"
-            )
+        missing = np.isnan(inputs).any(axis=1)
+        if missing.any():
+            inputs = bridge_gaps(inputs)
+            if np.isnan(inputs).any():
+                raise ValueError(
+                    f"u is missing at sample {np.argwhere(np.isnan(inputs))[0, 0]}, and a free run "
+                    f"bridges at most {LONGEST_BRIDGE} samples in a row; fill the gap or simulate "
+                    "each side of it"
+                )
+            _log.warning("The run bridges %d missing input sample(s).", missing.sum())
         return inputs
+
+    def _start(self, u: Array | None) -> tuple[Array, str]:
+        """The signals [y, u, e] before a run whose first inputs are `u`, and what they are."""
+        lags, coverage = self.lags, self.coverage
+        n = lags.n_outputs
+        if coverage is None or starts_at_zero(lags, coverage):
+            return np.zeros(n + lags.n_inputs + n), "rest"
+        if u is None:
+            u = np.zeros(lags.n_inputs)
+            u[lags.channel[lags.is_input] - n] = coverage.mean[lags.is_input]
+        y, balanced = starting_level(Balance(self.function, lags, coverage, u))
+        start = "the equilibrium for its first input" if balanced else "the training mean"
+        return np.concatenate([y, u, np.zeros(n)]), start
 
     def _history(self, y_init: ArrayLike, samples: int) -> Array:
         known = _in_order(y_init, "y_init", self.output_names, "output")

@@ -8,8 +8,9 @@ from itertools import groupby
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 
 import numpy as np
+from numpy.polynomial.polynomial import polyval
 
-from decoupled_narx.base.arrays import whole_number
+from decoupled_narx.base.arrays import Array, whole_number
 from decoupled_narx.functions.cases import Case, branch_cases
 from decoupled_narx.functions.decoupled import StaticMap
 from decoupled_narx.functions.monomials import count_terms
@@ -78,7 +79,7 @@ class Notation:
 
     def terms(self) -> list[Terms]:
         """Each output's nonzero coefficients with their terms; the constant's term is empty."""
-        f, z = self._function, self._regressors
+        f, z = self.function, self._regressors
         if isinstance(f, Polynomial):
             z = [self.delta * bool(center) + name for name, center in zip(z, f.center, strict=True)]
             weights, terms = f.coefficients, [self._monomial(z, row) for row in f.factors.tolist()]
@@ -91,9 +92,9 @@ class Notation:
 
     def centers(self) -> list[tuple[str, float]]:
         """The regressors that enter as deviations Δ, each with the value that it deviates from."""
-        if not isinstance(self._function, Polynomial):
+        if not isinstance(self.function, Polynomial):
             return []
-        pairs = zip(self._regressors, self._function.center.tolist(), strict=True)
+        pairs = zip(self._regressors, self.function.center.tolist(), strict=True)
         return [pair for pair in pairs if pair[1]]
 
     def branch(self, branch: "BranchReading", *, tails: bool) -> list[Formula]:
@@ -115,7 +116,7 @@ class Notation:
         return f" {self.at_most} ".join(parts) if len(parts) > 1 else ""
 
     @cached_property
-    def _function(self) -> StaticMap:
+    def function(self) -> StaticMap:
         """The map; a full polynomial is multiplied out, where that costs no accuracy."""
         f = self.model.function
         if not isinstance(f, Polynomial) or not f.center.any() or natural_origin(self.model).any():
@@ -162,13 +163,49 @@ class Notation:
 
 def needed_digits(model: "Model") -> int:
     """Six significant digits, and more where terms cancel or the feedback amplifies rounding."""
+    return int(np.clip(np.ceil(3 + np.log10(_loop_gain(model) * _cancellation(model))), 6, 17))
+
+
+def rounding_error(model: "Model", digits: int) -> float:
+    """About how far rounding to `digits` can move the free run, relative to the outputs' spread.
+
+    It is the change of the map at typical regressors, times the peak gain of the feedback.
+    """
+    f, coverage = Notation.of(model, digits).function, model.coverage
+    z = (
+        model.sample_points(200)
+        if coverage
+        else np.random.default_rng(0).normal(size=(200, f.n_inputs))
+    )
+    spread = coverage.output_spread if coverage else f(z).std(axis=0) + 1e-300
+    change = np.sqrt(np.mean((_rounded_values(f, z, digits) - f(z)) ** 2, axis=0))
+    return float(_loop_gain(model) * (change / spread).max())
+
+
+def _rounded_values(f: StaticMap, z: Array, digits: int) -> Array:
+    """The values at `z` of the equations as they are printed with so many `digits`."""
+    rounded = np.vectorize(lambda value: float(f"{value:.{digits}g}"), otypes=[float])
+    if isinstance(f, Polynomial):
+        return Polynomial(f.exponents, rounded(f.coefficients), rounded(f.center))(z)
+    values = rounded(f.c) + z @ rounded(f.A).T
+    for branch, x, weights in zip(f.branches, (z @ rounded(f.V)).T, rounded(f.W).T, strict=True):
+        g = np.zeros(len(x))
+        for case in reversed(branch_cases(branch, tails=True)):
+            w = x - rounded(case.origin)
+            if case.rate:
+                w = np.tanh(rounded(case.rate) * w)
+            g = np.where(x < rounded(case.end), polyval(w, rounded(case.coefficients)), g)
+        values += np.outer(g, weights)
+    return values
+
+
+def _loop_gain(model: "Model") -> float:
+    """The peak of 1 / |1 − A(ω)|, by which an output's own feedback amplifies an error in it."""
     f, lags = model.function, model.lags
     A = f.jacobian(f.center) if isinstance(f, Polynomial) else f.A
-    # An error in the equation of y reaches y divided by 1 − A(ω), its own feedback.
     own = A * (lags.channel == np.arange(lags.n_outputs)[:, None])
     delays = np.exp(-1j * np.outer(lags.delay, np.geomspace(1e-4, np.pi, 500)))
-    gain = 1 / max(np.abs(1 - own @ delays).min(), 1e-17)
-    return int(np.clip(np.ceil(3 + np.log10(gain * _cancellation(model))), 6, 17))
+    return float(1 / max(np.abs(1 - own @ delays).min(), 1e-17))
 
 
 def _cancellation(model: "Model") -> float:
@@ -185,6 +222,13 @@ def _cancellation(model: "Model") -> float:
         sizes = np.abs(offset) + np.abs(matrix) @ np.abs(seen).max(axis=0)
         sizes[:n] /= spread
     return sizes.max(initial=10)
+
+
+def labelled(name: str, unit: str | None) -> str:
+    """A name followed by its unit, unless that is unknown or the name ends with it already."""
+    if not unit or name.endswith((f"[{unit}]", f"({unit})")):
+        return name
+    return f"{name} ({unit})"
 
 
 def printable(text: str) -> str:

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from decoupled_narx.base.arrays import Array
+from decoupled_narx.base.console import for_console
 from decoupled_narx.functions.branch import Branch
 from decoupled_narx.functions.cases import branch_cases
 from decoupled_narx.functions.polynomial import Polynomial
@@ -54,7 +55,7 @@ class BranchReading:
     def __str__(self) -> str:
         from decoupled_narx.model.text import describe_branch
 
-        return describe_branch(self, Notation.of(self.model))
+        return for_console(describe_branch(self, Notation.of(self.model)))
 
     @property
     def argument(self) -> "sympy.Expr":
@@ -109,7 +110,9 @@ def summary(model: "Model") -> dict[str, Any]:
         "kind": "coupled" if isinstance(model.function, Polynomial) else "decoupled",
         "inputs": list(model.input_names),
         "outputs": list(model.output_names),
+        "units": dict(model.units),
         "dt": model.dt,
+        "time_unit": model.time_unit,
         "lags": {role: list(map(list, lags)) for role, lags in asdict(model.lags).items()},
         "regressors": model.regressor_names,
         "n_parameters": model.n_parameters,

@@ -25,6 +25,7 @@ from decoupled_narx.optimize.equations import BorderedEquations, NormalEquations
 from decoupled_narx.optimize.solver import Point
 
 _BLOCK_ENTRIES = 1 << 17  # a block of J stays in the cache
+_MOST_STATES = 1000  # a longer history stays as it was measured
 
 # Given the signals and the tape row at which a block begins, fills J (rows, n, ≥ columns) with the
 # first columns of ∂f/∂θ, and returns ∂f/∂z (rows, n, fed back). f is in units of the output scale.
@@ -60,6 +61,8 @@ class SquaredError:
     def _state(self) -> tuple[Indices, Indices]:
         """The delay and the output channel of each entry of a window's state."""
         channels = self.tape.lags.outputs if self.free_states else ()
+        if sum(max(lags, default=0) for lags in channels) > _MOST_STATES:
+            channels = ()
         pairs = [(k + 1, o) for o, lags in enumerate(channels) for k in range(max(lags, default=0))]
         delay, channel = np.array(pairs, dtype=np.int64).reshape(-1, 2).T
         return delay, channel

@@ -56,6 +56,8 @@ def settle(f: StaticMap, tape: Tape, scale: Array, samples: int) -> Tape:
         bounds=bounds,
     )
     error = SquaredError(heads, _Fixed(f, scale), free_states=True)
+    if error.n_states == 0:
+        return tape
     states = levenberg_marquardt(
         error, np.zeros(error.n_states), max_iterations=3, damping=1e-10
     ).value

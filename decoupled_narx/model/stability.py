@@ -4,16 +4,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from decoupled_narx.base.arrays import Array, Indices, Mask
+from decoupled_narx.base.limits import check_limit
 from decoupled_narx.data.lags import Lags
 from decoupled_narx.functions.decoupled import DecoupledFunction, StaticMap
 
 MARGIN = 1e-9  # a pole this close to the unit circle is on it
+MAX_DENSE_STATES = 4_000
+_QUICK_STATES = 300  # past this many, finding the poles takes longer than a user should wait
 
 
 def companion(A: Array, lags: Lags, fed_back: Mask) -> Array:
     """The transition matrix of ``x(t) = A z``, where the `fed_back` regressors are past x."""
     n = lags.n_outputs
-    matrix = np.eye(n * int(lags.delay[fed_back].max(initial=1)), k=-n)
+    size = _order(lags, fed_back)
+    check_limit(size, MAX_DENSE_STATES, "states", "use shorter lags")
+    matrix = np.eye(size, k=-n)
     matrix[:n, companion_columns(lags, fed_back)] = A[:, fed_back]
     return matrix
 
@@ -38,6 +43,39 @@ def predictor_radius(A: Array, lags: Lags) -> float:
     return float(np.abs(np.linalg.eigvals(companion(-A, lags, lags.is_noise))).max())
 
 
+def is_stable(A: Array, lags: Lags) -> bool:
+    """Whether all the poles of the free run of ``y(t) = A z`` lie inside the unit circle."""
+    if _order(lags, lags.is_output) <= _QUICK_STATES:
+        return radius(A, lags) < 1 - MARGIN
+    return _passes_schur_cohn(_characteristic_polynomial(A, lags))
+
+
+def _order(lags: Lags, fed_back: Mask) -> int:
+    return lags.n_outputs * int(lags.delay[fed_back].max(initial=1))
+
+
+def _characteristic_polynomial(A: Array, lags: Lags) -> Array:
+    """The coefficients of ``det(I − Σ A_l q⁻ˡ)`` in q⁻¹, from its values on the unit circle."""
+    n, fed_back = lags.n_outputs, lags.is_output
+    delay = lags.delay[fed_back]
+    degree = sum(max(own, default=0) for own in lags.outputs)
+    matrices = np.zeros((int(delay.max()) + 1, n, n))
+    matrices[0] = np.eye(n)
+    matrices[delay, :, lags.source[fed_back]] = -(A[:, fed_back] / (1 - MARGIN) ** delay).T
+    values = np.linalg.det(np.fft.rfft(matrices, degree + 1, axis=0))
+    return np.fft.irfft(values, degree + 1)
+
+
+def _passes_schur_cohn(polynomial: Array) -> bool:
+    """Whether all roots lie inside the unit circle: each reflection coefficient is below 1."""
+    while len(polynomial) > 1:
+        reflection = polynomial[-1] / polynomial[0]
+        if not abs(reflection) < 1:
+            return False
+        polynomial = (polynomial[:-1] - reflection * polynomial[:0:-1]) / (1 - reflection**2)
+    return True
+
+
 def is_bounded(f: StaticMap, lags: Lags) -> bool:
     """Whether every bounded input provably gives a bounded free run.
 
@@ -47,10 +85,10 @@ def is_bounded(f: StaticMap, lags: Lags) -> bool:
     if isinstance(f, DecoupledFunction):
         fed_back = np.asarray(f.V[lags.is_output].any(axis=0) & f.W.any(axis=0))
         tame = all(np.isfinite(g.bound) for g, fed in zip(f.branches, fed_back, strict=True) if fed)
-        return tame and radius(f.A, lags) < 1 - MARGIN
+        return tame and is_stable(f.A, lags)
     used = f.exponents[f.coefficients.any(axis=0)]
     tame = not (used[:, lags.is_output].any(axis=1) & (used.sum(axis=1) > 1)).any()
-    return tame and radius(f.jacobian(f.center), lags) < 1 - MARGIN
+    return tame and is_stable(f.jacobian(f.center), lags)
 
 
 def integrators(f: DecoupledFunction, lags: Lags) -> tuple[int, ...]:

@@ -16,8 +16,7 @@ from decoupled_narx.base.limits import check_limit
 from decoupled_narx.data.lags import Lags
 from decoupled_narx.data.record import Record
 from decoupled_narx.model.narx import Model
-
-_MAX_DENSE_STATES = 4_000
+from decoupled_narx.model.stability import MAX_DENSE_STATES
 
 
 class Matrices(NamedTuple):
@@ -95,6 +94,14 @@ class StateSpace:
         errors = np.zeros_like(y) if e is None else as_vector(e, "e", len(y))
         return np.concatenate([x, y + errors, u, errors], axis=None)[self.state_sources]
 
+    def initial_state(self, u: ArrayLike | None = None) -> Array:
+        """The state from which ``model.simulate`` starts without `y_init`, if `u` comes first.
+
+        It is zero unless training never came near zero. `u` is by default the training mean.
+        """
+        inputs = None if u is None else as_vector(u, "u", self.layout.n_inputs)
+        return self.model._start(inputs)[0][self.layout.channel]
+
     def state_after(self, record: Record) -> Array:
         """The state from which ``model.simulate`` goes on when `record` holds its first rows."""
         model, longest = self.model, self.layout.longest
@@ -107,7 +114,7 @@ class StateSpace:
     def matrices(self, slopes: Array) -> Matrices:
         """The linear form in which the map's Jacobian is `slopes` (n, m)."""
         s, n, k = len(self), self.layout.n_outputs, self.layout.n_inputs
-        check_limit(s, _MAX_DENSE_STATES, "states", "use shorter lags")
+        check_limit(s, MAX_DENSE_STATES, "states", "use shorter lags")
         # Each row is a signal as a combination of [x, u, e].
         x, u, e = np.split(np.eye(s + k + n), [s, s + k])
         y = e.copy()

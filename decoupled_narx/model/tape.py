@@ -12,6 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from decoupled_narx.base.arrays import Array, Indices, Mask
+from decoupled_narx.data.gaps import find_runs, interpolate
 from decoupled_narx.data.lags import Lags, side_by_side
 from decoupled_narx.data.record import Record
 
@@ -111,8 +112,7 @@ def free_run(records: Sequence[Record], lags: Lags, segment: int | None = None) 
     signals, bounds = joined(records)
     n = lags.n_outputs
     known = complete_rows(signals, bounds, lags, ~lags.is_output)
-    changes = np.flatnonzero(np.diff(known, prepend=False, append=False))
-    first, last = changes[::2], changes[1::2]
+    first, last = find_runs(known)
     length = segment or len(signals)
     counts = -(-(last - first) // length)
     position = _ranges(np.zeros_like(counts), counts)
@@ -122,7 +122,7 @@ def free_run(records: Sequence[Record], lags: Lags, segment: int | None = None) 
     continues = position > 0
     tape.targets[np.repeat(continues, np.diff(tape.bounds)) & ~tape.active] = np.nan
     if np.isnan(signals[:, :n]).any():
-        filled = np.vstack([_interpolated(record.outputs) for record in records])
+        filled = np.vstack([interpolate(record.outputs) for record in records])
         tape.signals[:, :n] = filled[tape.source]
     return replace(tape, continues=continues)
 
@@ -192,11 +192,3 @@ def complete_rows(signals: Array, bounds: Indices, lags: Lags, needed: Mask) -> 
 def _ranges(starts: Indices, stops: Indices) -> Indices:
     lengths = stops - starts
     return np.arange(lengths.sum()) + np.repeat(stops - np.cumsum(lengths), lengths)
-
-
-def _interpolated(outputs: Array) -> Array:
-    filled, time = outputs.copy(), np.arange(len(outputs))
-    for column in filled.T:
-        known = ~np.isnan(column)
-        column[:] = np.interp(time, time[known], column[known]) if known.any() else 0.0
-    return filled

@@ -4,6 +4,7 @@ import math
 import textwrap
 from typing import TYPE_CHECKING
 
+from decoupled_narx.data.units import with_unit
 from decoupled_narx.functions.branch import Branch
 from decoupled_narx.functions.cases import branch_cases
 from decoupled_narx.functions.polynomial import Polynomial
@@ -57,13 +58,16 @@ def headline(model: "Model") -> list[str]:
     parts.append(_counted(model.n_parameters, "parameter", "parameters"))
     signals = f"{', '.join(model.input_names) or 'no input'} → {', '.join(model.output_names)}"
     lines = [
-        f"{title}: {signals}" + (f", dt = {model.dt:g}" if model.dt else ""),
+        f"{title}: {signals}"
+        + (f", dt = {with_unit(model.dt, model.time_unit)}" if model.dt else ""),
         ", ".join(parts).capitalize()
         + (f"; fitted to the {model.loss} error." if model.coverage else "."),
         "The output is provably bounded for every bounded input."
         if model.is_bounded
         else "There is no proof that the output stays bounded.",
     ]
+    if model.units:
+        lines.append(f"Units: {', '.join(f'{name} in {u}' for name, u in model.units.items())}.")
     if lags.is_noise.any():
         errors = lags.channel_names(model.input_names, model.output_names)[-lags.n_outputs :]
         lines.append(f"One-step errors, which are zero in a free run: {', '.join(errors)}.")

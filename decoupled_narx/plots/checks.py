@@ -52,4 +52,6 @@ def frequency_response(point: Linearization, *, ax: Axes | None = None) -> Axes:
             ax.semilogx(frequencies, gains[:, o], color=f"C{o}")[0].set_label(f"to {y}")
     ax.margins(x=0)
     style.legend(ax, loc="lower left", ncols=1 + (len(model.output_names) - 1) // _COLORS)
-    return style.label(ax, style.frequency_label(model.dt), "gain (dB)", "Frequency response")
+    return style.label(
+        ax, style.frequency_label(model.dt, model.time_unit), "gain (dB)", "Frequency response"
+    )

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from decoupled_narx.analysis.scores import Scores
+from decoupled_narx.analysis.scores import Scores, run_freely
 from decoupled_narx.base.arrays import Array, columns, whole_number
-from decoupled_narx.data.record import Names, Record, Records
+from decoupled_narx.data.record import Names, Record, Records, common_units
 from decoupled_narx.model.narx import Model
+from decoupled_narx.model.notation import labelled
 from decoupled_narx.model.recursion import DivergenceError
 
 
@@ -61,6 +62,19 @@ class Comparison:
         return self.model.dt or self.records[0].dt
 
     @property
+    def time_unit(self) -> str | None:
+        """The unit of `dt`, if that is known."""
+        return self.model.time_unit if self.model.dt else self.records[0].time_unit
+
+    def label(self, name: str) -> str:
+        """A signal's name, with its unit if the model or a record knows it."""
+        return labelled(name, self.unit(name))
+
+    def unit(self, name: str) -> str | None:
+        """A signal's unit, if the model or a record knows it."""
+        return self.model.units.get(name) or common_units(self.records).get(name)
+
+    @property
     def time(self) -> Array:
         """The time of each sample, or its number if the sample time is unknown."""
         return np.arange(len(self.measured), dtype=np.float64) * (self.dt or 1)
@@ -81,9 +95,7 @@ def _until_divergence(model: Model, record: Record, horizon: int | None) -> Arra
     try:
         if horizon is not None:
             return columns(model.predict(record, horizon))
-        run, outputs = model.trace(record, "simulation"), np.full(record.outputs.shape, np.nan)
+        return run_freely(model, record).outputs
     except DivergenceError as error:
         before = min(error.sample, len(record) - 1)
         return _until_divergence(model, record[:before], horizon) if before else record.outputs[:0]
-    outputs[run.source[run.active]] = run.signals[run.active, : model.lags.n_outputs]
-    return outputs

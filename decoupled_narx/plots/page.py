@@ -18,9 +18,10 @@ from matplotlib.figure import Figure
 from decoupled_narx.analysis.correlations import residual_tests
 from decoupled_narx.analysis.linearization import Linearization
 from decoupled_narx.analysis.ranges import extrapolation
-from decoupled_narx.analysis.scores import fit_percent, rmse
+from decoupled_narx.analysis.scores import describe_gaps, fit_percent, rmse, score
 from decoupled_narx.base.writing import PathLike, write_atomically
 from decoupled_narx.data.record import Records
+from decoupled_narx.data.units import with_unit
 from decoupled_narx.estimation.fit import Fit
 from decoupled_narx.model.narx import Loss, Model
 from decoupled_narx.model.notebook import to_html
@@ -128,6 +129,9 @@ def _accuracy(section: _Section, free: Comparison) -> None:
     else:
         each = (f"{fit} for {name} (RMSE {error})" for name, error, fit, *_ in section.table[1:])
         section.finding = f"The free-run fit is {', '.join(each)}."
+        if any(np.isnan(record.inputs).any() for record in free.records):
+            found = score(model, free.records)
+            section.finding += " " + describe_gaps(found.samples, found.bridged, found.restarts)
     detailed = ahead if free.diverged else free
     for o, name in enumerate(names[:_MOST_OUTPUTS]):
         if free.diverged:
@@ -150,7 +154,8 @@ def _scores(run: Comparison, o: int) -> list[str]:
     y, modelled = run.measured[:, o], run.modelled[:, o]
     if run.diverged or np.isnan(y - modelled).all():
         return ["diverged" if run.diverged else "unknown"] * 2
-    return [f"{rmse(y, modelled):.4g}", f"{fit_percent(y, modelled):.2f}%"]
+    unit = run.unit(run.model.output_names[o])
+    return [with_unit(float(rmse(y, modelled)), unit, 4), f"{fit_percent(y, modelled):.2f}%"]
 
 
 def _loss(free: Comparison) -> Loss:
@@ -201,7 +206,8 @@ def _linear(section: _Section, free: Comparison) -> None:
         + ("die out." if point.is_stable else "do not all die out.")
         + " Where a system has friction or hysteresis, larger motions behave differently."
     )
-    section.table = [["Pole", "Size", f"Natural {style.frequency_label(free.dt)}", "Damping ratio"]]
+    frequency = style.frequency_label(free.dt, free.time_unit)
+    section.table = [["Pole", "Size", f"Natural {frequency}", "Damping ratio"]]
     for pole in point.poles[(point.poles.imag >= 0) & (point.poles != 0)][:_MOST_POLES]:
         rate = np.log(pole)
         place = f"{pole.real:.4f}" + f" ± {pole.imag:.4f}j" * bool(pole.imag)

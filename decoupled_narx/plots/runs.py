@@ -8,6 +8,7 @@ from decoupled_narx.analysis.scores import fit_percent, rmse
 from decoupled_narx.base.arrays import Array, whole_number
 from decoupled_narx.data.record import Records
 from decoupled_narx.model.narx import Model
+from decoupled_narx.model.notation import labelled
 from decoupled_narx.plots import style
 from decoupled_narx.plots.comparison import Comparison, channel
 
@@ -113,16 +114,19 @@ def draw_run(run: Comparison, o: int, ax: Axes) -> Axes:
         title = f"RMSE {rmse(y, modelled):.3g}, fit {fit_percent(y, modelled):.2f}%"
     ax.margins(x=0, y=0.12)
     style.legend(ax, ncols=3)
-    name = run.model.output_names[o]
-    return style.label(ax, style.time_label(run.dt), name, f"{run.kind.capitalize()} {title}")
+    name = run.label(run.model.output_names[o])
+    return style.label(
+        ax, style.time_label(run.dt, run.time_unit), name, f"{run.kind.capitalize()} {title}"
+    )
 
 
 def draw_error(run: Comparison, o: int, ax: Axes) -> Axes:
     """Draw the error in output `o` of `run` against time, on a scale of its own."""
     error = run.measured[:, o] - run.modelled[:, o]
     ax.plot(*style.thinned(run.time, error), color=style.ERROR, linewidth=0.7)
+    unit = run.unit(run.model.output_names[o])
     ax.set_xlim(0, run.time[-1] or 1)
-    return style.label(ax, style.time_label(run.dt), "error")
+    return style.label(ax, style.time_label(run.dt, run.time_unit), labelled("error", unit))
 
 
 def draw_spectrum(run: Comparison, o: int, ax: Axes) -> Axes:
@@ -137,7 +141,7 @@ def draw_spectrum(run: Comparison, o: int, ax: Axes) -> Axes:
     ax.margins(x=0)
     style.legend(ax)
     y_label = f"{run.model.output_names[o]}: power density (dB)"
-    return style.label(ax, style.frequency_label(run.dt), y_label, "Spectrum")
+    return style.label(ax, style.frequency_label(run.dt, run.time_unit), y_label, "Spectrum")
 
 
 def draw_loop(run: Comparison, i: int, o: int, ax: Axes, samples: int | None = None) -> Axes:
@@ -149,7 +153,8 @@ def draw_loop(run: Comparison, i: int, o: int, ax: Axes, samples: int | None = N
     if run.diverged:
         _keep_in_view(ax, y)
     style.legend(ax, "upper left")
-    return style.label(ax, run.model.input_names[i], run.model.output_names[o], "Loop")
+    names = run.model.input_names[i], run.model.output_names[o]
+    return style.label(ax, run.label(names[0]), run.label(names[1]), "Loop")
 
 
 def makes_loops(run: Comparison, i: int) -> bool:

@@ -69,7 +69,9 @@ def filters(model: Model, *, axes: style.AxesList | None = None) -> list[Axes]:
         low, high = ax.get_ylim()
         ax.set_ylim(min(max(low, high - 100), high - 1), high)
         ax.margins(x=0)
-        style.label(ax, style.frequency_label(model.dt), "gain (dB)", f"From {names[k]}")
+        style.label(
+            ax, style.frequency_label(model.dt, model.time_unit), "gain (dB)", f"From {names[k]}"
+        )
     columns = min(1 + (len(f.branches) - 1) // 10, 4)
     style.legend(panels[-1], loc="upper left", bbox_to_anchor=(1, 1), ncols=columns)
     return panels

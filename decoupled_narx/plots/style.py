@@ -8,7 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure, FigureBase
 
 from decoupled_narx.base.arrays import Array
-from decoupled_narx.model.notation import printable
+from decoupled_narx.data.units import seconds_in
+from decoupled_narx.model.notation import labelled, printable
 
 MEASURED, MODELLED, ERROR, FAINT = "#9a9a9a", "#0072b2", "#d55e00", "#dddddd"
 
@@ -74,14 +75,18 @@ def legend(ax: Axes, loc: Any = "upper right", **options: Any) -> None:
         text.set(text=printable(text.get_text()), parse_math=False, usetex=False)
 
 
-def time_label(dt: float | None) -> str:
-    """The name and unit of a time axis."""
-    return "time (s)" if dt else "sample"
+def time_label(dt: float | None, unit: str | None) -> str:
+    """The name of a time axis, with the `unit` of `dt` if that is known."""
+    return labelled("time", unit) if dt else "sample"
 
 
-def frequency_label(dt: float | None) -> str:
-    """The name and unit of a frequency axis."""
-    return "frequency (Hz)" if dt else "frequency (cycles per sample)"
+def frequency_label(dt: float | None, unit: str | None) -> str:
+    """The name and unit of a frequency axis, for a sample time `dt` in `unit`."""
+    if not dt:
+        return "frequency (cycles per sample)"
+    if seconds_in(unit) == 1:
+        return "frequency (Hz)"
+    return f"frequency (cycles per {unit or 'unit of time'})"
 
 
 def decibels(gains: np.ndarray) -> Array:

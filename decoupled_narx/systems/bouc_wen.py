@@ -48,7 +48,7 @@ class BoucWen:
     Examples
     --------
     >>> BoucWen().record(periods=2)
-    Record(16384 samples, force → displacement, dt=0.00133333)
+    Record(16384 samples, force → displacement, dt=0.00133333 s)
     """
 
     mass: float = 2.0
@@ -136,6 +136,8 @@ class BoucWen:
             self.dt,
             input_names="force",
             output_names="displacement",
+            units={"force": "N", "displacement": "m"},
+            time_unit="s",
         )
 
     def _steady_state(self, force: Array) -> Array:

@@ -64,6 +64,8 @@ def assert_same(a, b):
     if is_dataclass(a):
         for field in fields(a):
             assert_same(getattr(a, field.name), getattr(b, field.name))
+    elif isinstance(a, dict):
+        assert a == b
     elif isinstance(a, tuple):
         for pair in zip(a, b, strict=True):
             assert_same(*pair)

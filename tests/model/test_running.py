@@ -108,7 +108,7 @@ def test_named_channels_are_matched_by_name():
     [
         ({"u": np.ones(9), "y_init": [1.0]}, "1 sample.*needs 2"),
         ({"u": np.ones(3), "y_init": np.ones(5)}, "more than the run's 3"),
-        ({"u": [1, 2, np.nan, 4]}, "missing at sample 2"),
+        ({"u": [1, 2, *[np.nan] * 11, 4]}, "missing at sample 2"),
         ({"u": [1, np.inf]}, "infinite value in row 1"),
         ({"u": np.ones((9, 2))}, "expected 1 input"),
         ({"u": np.ones(9), "y_init": [1, np.nan]}, "y_init lacks"),

@@ -1,0 +1,123 @@
+"""The outputs at which a model rests under constant inputs, and where a run starts by default."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from decoupled_narx.base.arrays import Array, Mask
+from decoupled_narx.data.lags import Lags
+from decoupled_narx.functions.decoupled import StaticMap
+from decoupled_narx.model.coverage import Coverage
+from decoupled_narx.model.stability import MARGIN, is_stable
+
+_STARTS = 256
+_NEWTON_STEPS = 80
+_ROUNDING = 1e-12
+_NEAR = 0.1  # of the width of a signal's training range
+
+
+@dataclass(frozen=True, eq=False)
+class Balance:
+    """The equations ``f(y, …, y, u, …, u) = y`` in the outputs y, for the constant inputs `u`."""
+
+    function: StaticMap
+    lags: Lags
+    coverage: Coverage | None
+    u: Array
+
+    @cached_property
+    def center(self) -> Array:
+        """The outputs' mean in training."""
+        if self.coverage is None:
+            return np.zeros(self.function.n_outputs)
+        return self.coverage.mean @ self._reads / np.maximum(self._reads.sum(axis=0), 1)
+
+    def regressors(self, y: Array) -> Array:
+        """The regressors (..., m) when the outputs stay at `y` (..., n)."""
+        inputs = np.broadcast_to(self.u, (*y.shape[:-1], len(self.u)))
+        return np.concatenate([y, inputs, np.zeros_like(y)], axis=-1)[..., self.lags.channel]
+
+    def solutions(self, starts: int = _STARTS) -> list[Array]:
+        """The distinct equilibria that so many `starts` reach, the nearest to `center` first."""
+        candidates, found = self.search(starts), []
+        candidates = candidates[self._holds(candidates)]
+        while len(candidates):
+            first, others = candidates[0], candidates[1:]
+            found.append(first)
+            # Two points belong to one continuum if the model also rests between them.
+            candidates = others[~self._holds(first + (others - first) / np.pi)]
+        return found
+
+    def search(self, starts: int = _STARTS) -> Array:
+        """Where Newton's method ends from each of so many `starts`, the nearest to `center` first.
+
+        The first start is `center`; the others lie from 0.01 to 100 spreads away from it.
+        """
+        directions = np.random.default_rng(0).normal(size=(starts, len(self._unit)))
+        distances = np.append(0, np.geomspace(1e-2, 1e2, starts - 1))
+        y = self.center + self._unit * directions * distances[:, None]
+        step_lengths = np.append(0, 0.25 ** np.arange(6))[:, None, None]
+        moving = np.arange(starts)
+        with np.errstate(all="ignore"):
+            for _ in range(_NEWTON_STEPS):
+                trials = y[moving] + step_lengths * self._newton_step(y[moving])
+                best = np.nan_to_num(np.sum(self._drift(trials) ** 2, axis=2), nan=np.inf).argmin(0)
+                y[moving] = trials[best, np.arange(len(moving))]
+                moving = moving[best > 0]
+                if len(moving) == 0:
+                    break
+        return y[np.argsort(np.linalg.norm((y - self.center) / self._unit, axis=1), kind="stable")]
+
+    @cached_property
+    def _reads(self) -> Array:
+        """∂z/∂y (m, n): which output each regressor is a past value of."""
+        return (self.lags.channel[:, None] == np.arange(self.function.n_outputs)).astype(float)
+
+    @cached_property
+    def _unit(self) -> Array:
+        if self.coverage is None:
+            return np.ones(self.function.n_outputs)
+        return self.coverage.output_spread
+
+    def _drift(self, y: Array) -> Array:
+        return (self.function(self.regressors(y)) - y) / self._unit
+
+    def _holds(self, y: Array) -> Mask:
+        size = 1 + np.abs(y / self._unit).max(axis=1)
+        return np.abs(self._drift(y)).max(axis=1) <= _ROUNDING * size
+
+    def _newton_step(self, y: Array) -> Array:
+        """The shortest step that cancels the drift, which never moves along a continuum."""
+        unit = self._unit
+        slopes = self.function.jacobian(self.regressors(y)) @ self._reads
+        slopes = np.nan_to_num(slopes * unit / unit[:, None]) - np.eye(len(unit))
+        left, sizes, right = np.linalg.svd(slopes)
+        inverse = np.where(sizes > MARGIN, 1 / sizes, 0)
+        return -unit * np.einsum("pki,pk,pjk,pj->pi", right, inverse, left, self._drift(y))
+
+
+def starts_at_zero(lags: Lags, coverage: Coverage | None) -> bool:
+    """Whether a run may start with all signals at zero: training came near that, or is unknown."""
+    if coverage is None:
+        return True
+    return bool((coverage.excess(np.zeros(len(lags)))[~lags.is_noise] <= _NEAR).all())
+
+
+def starting_level(balance: Balance) -> tuple[Array, bool]:
+    """The outputs to start a run from under `balance.u`, and whether they are an equilibrium.
+
+    It is the stable equilibrium nearest the training mean. A plant that integrates has none, and
+    a very slow one may have it far from all that training saw. Those start at the training mean.
+    """
+    lags, coverage = balance.lags, balance.coverage
+    assert coverage is not None
+    for starts in 1, _STARTS:
+        for y in balance.solutions(starts):
+            z = balance.regressors(y)
+            excess = coverage.excess(z)
+            allowed = 1 + 10 * excess[lags.is_input].max(initial=0)
+            is_near = excess[lags.is_output].max(initial=0) <= allowed
+            if is_near and is_stable(balance.function.jacobian(z), lags):
+                return y, True
+    return balance.center, False
