@@ -10,7 +10,8 @@ import click
 import decoupled_narx as dn
 from decoupled_narx.base.limits import MAX_BRANCHES, MAX_DEGREE, MAX_KNOTS
 from decoupled_narx.cli import values
-from decoupled_narx.cli.paths import EXISTING, NEW, check_output
+from decoupled_narx.cli.kinds import MODEL
+from decoupled_narx.cli.paths import EXISTING, NEW, check_output, force_option
 from decoupled_narx.cli.printing import fit_values, json_option, note, print_json
 from decoupled_narx.cli.reading import Decorator, read, reader_options
 
@@ -27,6 +28,7 @@ def _lags_option(role: str, first: int, text: str) -> Decorator:
 @click.command(short_help="Identify a model from recordings.")
 @click.argument("files", metavar="FILE...", type=EXISTING, nargs=-1, required=True)
 @click.option("--out", "-o", type=NEW, help="Model file to write.")
+@force_option
 @reader_options
 @_lags_option("output", 1, "Past outputs; 6 is y(t-1)...y(t-6).")
 @_lags_option("input", 0, "Inputs; 4 is u(t)...u(t-4).")
@@ -73,6 +75,7 @@ def _lags_option(role: str, first: int, text: str) -> Decorator:
 def fit(
     files: Sequence[Path],
     out: Path | None,
+    force: bool,
     validation: Sequence[Path],
     as_json: bool,
     **options: Any,
@@ -94,7 +97,7 @@ def fit(
       decoupled-narx fit a.dat b.dat --input 1,2 --output 3 --time 0 --branches 4 --out model.json
     """
     if out:
-        check_output(out, [*files, *validation, *options["inputs_from"]])
+        check_output(out, MODEL, [*files, *validation, *options["inputs_from"]], force=force)
     keywords = inspect.signature(dn.identify).parameters
     settings = {key: options.pop(key) for key in keywords if key in options}
     records = read(files, **options)

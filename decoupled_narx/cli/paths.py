@@ -1,8 +1,9 @@
 """The files that a command reads and writes."""
 
-import tempfile
-from collections.abc import Iterable
+import uuid
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 import click
 
@@ -10,16 +11,54 @@ EXISTING = click.Path(exists=True, dir_okay=False, path_type=Path)
 NEW = click.Path(dir_okay=False, writable=True, readable=False, path_type=Path)
 
 model_argument = click.argument("model_file", metavar="MODEL", type=EXISTING)
+force_option = click.option(
+    "--force", is_flag=True, help="Replace a file even if it is not an earlier output of this kind."
+)
 
 
-def check_output(path: Path, sources: Iterable[Path | None] = ()) -> None:
-    """Refuse, before any work, a `path` that cannot be written or is one of the `sources`."""
+class Kind(NamedTuple):
+    """A kind of output: what messages call it, and whether a file's content is of that kind."""
+
+    description: str
+    matches: Callable[[Path], bool]
+
+
+def check_output(
+    path: Path, kind: Kind, sources: Iterable[Path | None] = (), *, force: bool = False
+) -> None:
+    """Refuse, before any work, a `path` that cannot be written or whose content would be lost.
+
+    A file is replaced only if it is empty or of the same `kind`, or with `force`. One of the
+    `sources`, which the command reads, is never replaced.
+    """
     try:
-        if path.exists() and not path.is_file():
-            raise ValueError(f"cannot write {path}: it is not a regular file")
-        for source in sources:
-            if source and path.exists() and path.samefile(source):
-                raise ValueError(f"{path} would replace the input file {source}; use another name")
-        tempfile.TemporaryFile(dir=path.resolve().parent).close()
+        if path.exists():
+            _check_replaceable(path, kind, sources, force)
+        _probe_folder(path.resolve().parent)
     except (OSError, RuntimeError) as error:  # RuntimeError: links that form a loop
         raise ValueError(f"cannot write {path}: {getattr(error, 'strerror', error)}") from None
+
+
+def _check_replaceable(path: Path, kind: Kind, sources: Iterable[Path | None], force: bool) -> None:
+    if not path.is_file():
+        raise ValueError(f"cannot write {path}: it is not a regular file")
+    for source in sources:
+        if source and path.samefile(source):
+            raise ValueError(f"{path} would replace the input file {source}; use another name")
+    if force or path.stat().st_size == 0:
+        return
+    if not kind.matches(path):
+        raise ValueError(
+            f"{path} exists and is not {kind.description}; use another name, or --force to "
+            "replace it"
+        )
+
+
+def _probe_folder(folder: Path) -> None:
+    """Create a file in `folder` and remove it, in one attempt.
+
+    On Windows, `tempfile` takes a refusal for a clash of names, and retries for ever.
+    """
+    probe = folder / f".{uuid.uuid4().hex}.tmp"
+    probe.touch(exist_ok=False)
+    probe.unlink()

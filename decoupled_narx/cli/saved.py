@@ -7,7 +7,8 @@ from typing import Any
 import click
 
 import decoupled_narx as dn
-from decoupled_narx.cli.paths import EXISTING, NEW, check_output, model_argument
+from decoupled_narx.cli.kinds import REPORT, export_kind
+from decoupled_narx.cli.paths import EXISTING, NEW, check_output, force_option, model_argument
 from decoupled_narx.cli.printing import json_option, note, print_json
 from decoupled_narx.cli.reading import read_for, reader_options
 
@@ -33,6 +34,7 @@ def show(model_file: Path, latex: bool, expand: bool, as_json: bool) -> None:
 @model_argument
 @click.argument("files", metavar="FILE...", type=EXISTING, nargs=-1, required=True)
 @click.option("--out", "-o", type=NEW, help="Page to write; by default MODEL's name with .html.")
+@force_option
 @click.option("--title", help="Heading of the page.")
 @reader_options
 @json_option
@@ -40,6 +42,7 @@ def report(
     model_file: Path,
     files: Sequence[Path],
     out: Path | None,
+    force: bool,
     title: str | None,
     as_json: bool,
     **reader: Any,
@@ -51,20 +54,21 @@ def report(
     signal names; --input and --output choose others, in the model's order.
     """
     out = out or model_file.with_suffix(".html")
-    check_output(out, [model_file, *files, *reader["inputs_from"]])
+    check_output(out, REPORT, [model_file, *files, *reader["inputs_from"]], force=force)
     model = dn.load(model_file)
     dn.plots.report(model, read_for(model, files, **reader), out, title=title)
-    _wrote(out, as_json)
+    _announce(out, as_json)
 
 
 @click.command(short_help="Write a model as C, CasADi, python-control or LaTeX.")
 @model_argument
 @click.option("--out", "-o", type=NEW, required=True, help="File to write.")
+@force_option
 @click.option("--format", metavar="FORMAT", help="By default it follows from the suffix of --out.")
 @click.option("--name", help="Name of the functions or the system; by default the file's.")
 @json_option
 def export(
-    model_file: Path, out: Path, format: str | None, name: str | None, as_json: bool
+    model_file: Path, out: Path, force: bool, format: str | None, name: str | None, as_json: bool
 ) -> None:
     """Write MODEL for another tool.
 
@@ -80,12 +84,12 @@ def export(
     Example:
       decoupled-narx export model.json --out plant.c
     """
-    check_output(out, [model_file])
+    check_output(out, export_kind(out, format), [model_file], force=force)
     dn.export.write(dn.load(model_file), out, format, name=name)
-    _wrote(out, as_json)
+    _announce(out, as_json)
 
 
-def _wrote(path: Path, as_json: bool) -> None:
+def _announce(path: Path, as_json: bool) -> None:
     note(f"Wrote {path}.")
     if as_json:
         print_json({"files": [str(path)]})

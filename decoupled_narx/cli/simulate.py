@@ -1,15 +1,17 @@
 """``simulate``: run a saved model on a file."""
 
-import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 import decoupled_narx as dn
-from decoupled_narx.cli.paths import EXISTING, NEW, check_output, model_argument
+from decoupled_narx.base.writing import write_atomically
+from decoupled_narx.cli.kinds import SIMULATION
+from decoupled_narx.cli.paths import EXISTING, NEW, check_output, force_option, model_argument
 from decoupled_narx.cli.printing import json_option, note, print_json, score_values
 from decoupled_narx.cli.reading import read_for, read_inputs_for, reader_options
+from decoupled_narx.cli.tables import format_table
 
 if TYPE_CHECKING:
     from decoupled_narx.analysis.scores import Scores
@@ -22,6 +24,7 @@ Signals = dict[str, "Array"]
 @model_argument
 @click.argument("file", type=EXISTING, required=False)
 @click.option("--out", "-o", type=NEW, help="CSV file to write the model's outputs to.")
+@force_option
 @click.option(
     "--y-init",
     type=click.IntRange(0),
@@ -54,6 +57,7 @@ def simulate(
     model_file: Path,
     file: Path | None,
     out: Path | None,
+    force: bool,
     y_init: int,
     horizon: int | None,
     skip: int,
@@ -77,7 +81,7 @@ def simulate(
     if (y_init or horizon) and not file:
         raise click.UsageError("--y-init and --horizon need a FILE with measured outputs")
     if out:
-        check_output(out, [model_file, file, *reader["inputs_from"]])
+        check_output(out, SIMULATION, [model_file, file, *reader["inputs_from"]], force=force)
     model = dn.load(model_file)
     record, u, dt = None, None, model.dt
     if file:
@@ -98,7 +102,7 @@ def simulate(
     scores = _scores(record, outputs, scored, horizon) if record and not forecast else None
 
     if out:
-        _write(out, outputs, dt)
+        write_atomically(out, _format_outputs(outputs, dt))
         note(f"Wrote {out}.")
     if as_json:
         listed = {"outputs": {name: y.tolist() for name, y in outputs.items()}} if not out else {}
@@ -111,9 +115,7 @@ def simulate(
             click.echo(f"Free run of {len(run)} samples, from {origin}")
         click.echo(scores)
     elif not out:
-        with tempfile.TemporaryDirectory() as folder:
-            _write(table := Path(folder, "outputs.csv"), outputs, dt)
-            click.echo(table.read_text("utf-8-sig"), nl=False)
+        click.echo(_format_outputs(outputs, dt).decode("utf-8-sig"), nl=False)
 
 
 def _read(
@@ -147,9 +149,9 @@ def _scores(record: "dn.Record", outputs: Signals, rows: slice, horizon: int | N
     return Scores(horizon, errors, fits)
 
 
-def _write(path: Path, outputs: Signals, dt: float | None) -> None:
-    """Write `outputs` as CSV, after the time since the first sample if that is known."""
+def _format_outputs(outputs: Signals, dt: float | None) -> bytes:
+    """`outputs` as CSV, after the time since the first sample if that is known."""
     import numpy as np
 
     samples = np.arange(len(next(iter(outputs.values()))))
-    dn.write_csv(path, ({"time": dt * samples} if dt else {}) | outputs)
+    return format_table(({"time": dt * samples} if dt else {}) | outputs, "simulate")

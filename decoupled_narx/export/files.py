@@ -13,18 +13,47 @@ from decoupled_narx.model.narx import Model
 
 
 class Format(NamedTuple):
-    """A kind of file: its usual suffix, and its content for a model and a name."""
+    """A kind of file: its usual suffix, and its content for a model and a name.
+
+    The `signature` is a pattern that the whole of such a file matches, and no other file.
+    """
 
     suffix: str
     content: Callable[[Model, str], str]
+    signature: str
 
+
+_MARK = "Made by decoupled-narx."
+_C_COMMENT = rf"/\*\n( \*[^\n]*\n)*? \* {_MARK}"
+# CasADi spells each byte as two letters, the low half first.
+_CASADI_MARK = "".join(chr(97 + byte % 16) + chr(97 + byte // 16) for byte in _MARK.encode())
 
 FORMATS = {
-    "c": Format(".c", lambda model, name: export.to_c(model, name=name)),
-    "c-header": Format(".h", lambda model, name: export.to_c_header(model, name=name)),
-    "casadi": Format(".casadi", lambda model, name: _casadi_file(model, name)),
-    "control": Format(".py", lambda model, name: export.to_control_module(model, name=name)),
-    "latex": Format(".tex", lambda model, name: model.to_latex()),
+    "c": Format(
+        ".c",
+        lambda model, name: export.to_c(model, name=name),
+        rf"{_C_COMMENT}.*\n#include <math.h>\n.*",
+    ),
+    "c-header": Format(
+        ".h",
+        lambda model, name: export.to_c_header(model, name=name),
+        rf"{_C_COMMENT}.*\n#endif\n",
+    ),
+    "casadi": Format(
+        ".casadi",
+        lambda model, name: _serialize_casadi(model, name),
+        rf"[a-p]*{_CASADI_MARK}",
+    ),
+    "control": Format(
+        ".py",
+        lambda model, name: export.to_control_module(model, name=name),
+        rf'"""[^\n]*{_MARK}"""\n.*',
+    ),
+    "latex": Format(
+        ".tex",
+        lambda model, name: f"% {_MARK}\n{model.to_latex()}",
+        rf"% {_MARK}\n.*\\end\{{align\*\}}\n",
+    ),
 }
 
 
@@ -42,6 +71,14 @@ def write(
     name : str, optional
         The name of the functions or the system. By default it is made from the file's name.
     """
+    kind = FORMATS[choose_format(path, format)]
+    if name is None:
+        name = _derive_name(path)
+    write_atomically(path, kind.content(model, name))
+
+
+def choose_format(path: PathLike, format: str | None) -> str:
+    """`format` if it is given, or else the one that the suffix of `path` stands for."""
     if format is None:
         by_suffix = {kind.suffix: key for key, kind in FORMATS.items()}
         if (format := by_suffix.get(Path(path).suffix.lower())) is None:
@@ -50,19 +87,18 @@ def write(
                 f"{', '.join(by_suffix)}, or give the format: {', '.join(FORMATS)}"
             )
     one_of(format, "format", FORMATS)
-    write_atomically(
-        path, FORMATS[format].content(model, _identifier(path) if name is None else name)
-    )
+    return format
 
 
-def _identifier(path: PathLike) -> str:
+def _derive_name(path: PathLike) -> str:
     words = re.findall("[A-Za-z0-9]+", Path(path).stem)
     return "_".join(words if words and words[0][0].isalpha() else ["narx", *words])
 
 
-def _casadi_file(model: Model, name: str) -> str:
-    """What ``casadi.Function.load`` reads."""
+def _serialize_casadi(model: Model, name: str) -> str:
+    """What ``casadi.Function.load`` reads, then a mark that it does not read."""
     step = export.to_casadi(model, name=name)
     serializer = require("casadi").StringSerializer()
     serializer.pack(step)
+    serializer.pack(_MARK)
     return serializer.encode()
