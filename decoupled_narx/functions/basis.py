@@ -37,7 +37,8 @@ class Basis:
     def __post_init__(self) -> None:
         one_of(self.family, "basis", FAMILIES)
         whole_number(self.degree, "degree", 2, MAX_DEGREE)
-        whole_number(self.knots, "knots", int(self.family == "spline"), MAX_KNOTS)
+        fewest_knots = 1 if self.family == "spline" else 0
+        whole_number(self.knots, "knots", fewest_knots, MAX_KNOTS)
 
     @classmethod
     def containing(cls, branches: tuple[Branch, ...]) -> "Basis":
@@ -54,8 +55,11 @@ class Basis:
         return self.table.shape[2]
 
     def __str__(self) -> str:
-        sizes = {"polynomial": f", degree {self.degree}", "spline": f", {self.knots} knots"}
-        return self.family + sizes.get(self.family, "")
+        if self.family == "polynomial":
+            return f"polynomial, degree {self.degree}"
+        if self.family == "spline":
+            return f"spline, {self.knots} knots"
+        return self.family
 
     @property
     def table(self) -> Array:
@@ -75,6 +79,12 @@ class Basis:
         """The members, or their derivative of `order`, at `s`: shape (*s.shape, members)."""
         return piecewise.evaluate(self.table, s, *self.tails(edge), order)
 
+    def rows(self, s: Array, order: int, factor: float) -> Array:
+        """`factor` times `matrix` at `s` (r, N), with the points last: shape (r, members, N)."""
+        if self.family == "polynomial":
+            return piecewise.evaluate_polynomials(factor * self.table[0].T, s, order)
+        return np.multiply(self.matrix(s, order).swapaxes(1, 2), factor, order="C")
+
     def branch(
         self, weights: Array, center: float = 0.0, scale: float = 1.0, *, edge: float = math.inf
     ) -> Branch:
@@ -84,6 +94,12 @@ class Basis:
 
 @cache
 def _members(basis: Basis) -> tuple[Array, Array]:
+    """The `table` and the `roughness` of a basis: its Demmler–Reinsch form.
+
+    Gauss–Legendre quadrature on each piece makes the inner products exact. A QR factorisation
+    orthonormalises the generators, of which the first two, 1 and s, are dropped. The SVD of the
+    second derivatives then gives the rotation that makes those orthogonal too.
+    """
     if basis.family == "tanh":
         return np.array([[[0.0], [1.0]]]), np.ones(1)
     table = _generators(basis.degree, basis.knots)
@@ -92,15 +108,17 @@ def _members(basis: Basis) -> tuple[Array, Array]:
     s = (2 * np.arange(count)[:, None] + 1 + nodes) / count - 1
     root_weights = np.sqrt(weights / (2 * count))[:, None]
 
-    def sampled(table: Array, order: int) -> Array:
+    def sample(table: Array, order: int) -> Array:
         derivative = power_series.polyder(table, order, axis=1)
         values = power_series.polyvander(s, basis.degree - order) @ derivative
         return (root_weights * values).reshape(s.size, -1)
 
-    table = (table @ np.linalg.inv(np.linalg.qr(sampled(table, 0), mode="r")))[:, :, 2:]
-    _, curvature, rotation = np.linalg.svd(sampled(table, 2), full_matrices=False)
+    triangle = np.linalg.qr(sample(table, 0), mode="r")
+    table = (table @ np.linalg.inv(triangle))[:, :, 2:]
+    _, curvature, rotation = np.linalg.svd(sample(table, 2), full_matrices=False)
     table = table @ rotation[::-1].T
-    table = np.ascontiguousarray(table * np.sign(table[-1].sum(axis=0)))
+    values_at_one = table[-1].sum(axis=0)
+    table = np.ascontiguousarray(table * np.sign(values_at_one))
     return table, (curvature[::-1] / curvature[-1]) ** 2
 
 

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from decoupled_narx.base.arrays import Array, one_of, real_array, set_fields
 from decoupled_narx.functions import piecewise
+from decoupled_narx.functions.cases import branch_cases
 
 if TYPE_CHECKING:
     import sympy
@@ -78,26 +79,39 @@ class Branch:
     @property
     def range(self) -> tuple[float, float]:
         """The values of x between which the pieces hold; everywhere for a tanh unit."""
-        reach = self.edge * self.scale or math.inf
+        reach = self.edge * self.scale if self.edge > 0 else math.inf
         return self.center - reach, self.center + reach
 
     @property
     def n_parameters(self) -> int:
         """How many numbers shape the branch and place its tails, less its constant and slope."""
-        placing = 2 * math.isfinite(self.edge)
-        return placing + (
-            1 if self.family == "tanh" else max(self.degree + len(self.pieces) - 2, 0)
-        )
+        for_tails = 2 if math.isfinite(self.edge) else 0
+        if self.family == "tanh":
+            return for_tails + 1
+        knots = len(self.pieces) - 1
+        return for_tails + max(self.degree - 1 + knots, 0)
 
     @property
     def bound(self) -> float:
         """The largest \\|g(x)\\| over all x; infinite unless the tails level off."""
-        if math.isinf(self.edge + self.stretch):
-            return math.inf if self.pieces[:, 1:].any() else float(np.abs(self.pieces).max())
-        turns = [power_series.polyroots(power_series.polyder(p)).real for p in self.pieces]
-        far = self.edge + self.stretch + 40
-        s = np.concatenate([*turns, np.linspace(-1, 1, len(self.pieces) + 1), [-far, far]])
-        return float(np.abs(self(self.center + self.scale * s)).max())
+        return self.largest_size(-math.inf, math.inf)
+
+    def largest_size(self, low: float, high: float) -> float:
+        """The largest \\|g(x)\\| for x from `low` to `high`, either of which may be infinite.
+
+        Over an infinite interval it is infinite, unless the tails level off or g is constant.
+        """
+        if not low <= high:
+            raise ValueError(f"low must be at most high, but they are {low} and {high}")
+        levels_off = math.isfinite(self.edge + self.stretch)
+        if not levels_off and (math.isinf(low) or math.isinf(high)):
+            is_constant = not self.pieces[:, 1:].any()
+            return float(np.abs(self.pieces).max()) if is_constant else math.inf
+        # The tails are monotonic, so an extreme lies at a stationary point, a knot or an end.
+        stationary = [power_series.polyroots(power_series.polyder(p)).real for p in self.pieces]
+        knots = np.linspace(-1, 1, len(self.pieces) + 1)
+        x = self.center + self.scale * np.concatenate([*stationary, knots])
+        return float(np.abs(self([low, *np.clip(x, low, high), high])).max())
 
     def plus_line(self, intercept: float, slope: float) -> "Branch":
         """This branch with ``intercept + slope·x`` added to its pieces."""
@@ -116,6 +130,6 @@ class Branch:
 
     def to_sympy(self, x: "sympy.Expr | None" = None, *, tails: bool = False) -> "sympy.Expr":
         """The branch as an expression in `x`: what holds over `range`, or all with `tails`."""
-        from decoupled_narx.functions.symbolic import branch_expression
+        from decoupled_narx.functions import symbolic
 
-        return branch_expression(self, x, tails=tails)
+        return symbolic.branch_expression(branch_cases(self, tails=tails), x)

@@ -1,13 +1,28 @@
 """A branch as a list of plain formulas in x, from which every written form of it is made."""
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.polynomial import Polynomial as PowerSeries
 
 from decoupled_narx.base.arrays import Array
-from decoupled_narx.functions.branch import Branch
+from decoupled_narx.functions.piecewise import horner
+
+
+class Piecewise(Protocol):
+    """The numbers that define a branch; `Branch` describes them."""
+
+    @property
+    def pieces(self) -> Array: ...
+    @property
+    def center(self) -> float: ...
+    @property
+    def scale(self) -> float: ...
+    @property
+    def edge(self) -> float: ...
+    @property
+    def stretch(self) -> float: ...
 
 
 class Case(NamedTuple):
@@ -22,7 +37,7 @@ class Case(NamedTuple):
     rate: float = 0.0
 
 
-def branch_cases(branch: Branch, *, tails: bool, local: bool = True) -> list[Case]:
+def branch_cases(branch: Piecewise, *, tails: bool, local: bool = True) -> list[Case]:
     """The cases of `branch` from left to right: its pieces, and its `tails` if asked for.
 
     With `local`, a piece is expanded about the point that makes it easiest to read and safest to
@@ -30,11 +45,11 @@ def branch_cases(branch: Branch, *, tails: bool, local: bool = True) -> list[Cas
     Without, it is expanded about the center.
     """
     center, scale = branch.center, branch.scale
-    if branch.edge == branch.stretch == 0:
-        return _tail(branch, 1)
+    if branch.edge == branch.stretch == 0:  # a tanh unit, whose one formula holds everywhere
+        return _tail_cases(branch, 1)
     knots = center + scale * np.linspace(-1, 1, len(branch.pieces) + 1)
     if math.isfinite(branch.edge):
-        knots[0] = branch.range[0]
+        knots[0] = center - branch.edge * scale
     origins = np.full(len(branch.pieces), center)
     if local and len(branch.pieces) > 1:
         origins = knots[:-1]
@@ -42,23 +57,24 @@ def branch_cases(branch: Branch, *, tails: bool, local: bool = True) -> list[Cas
         origins = np.zeros(1)
     ends = [*knots[1:-1], center + scale * branch.edge]
     cases = [
-        Case(_shifted(piece, origin - center, scale), origin, end)
+        Case(_shift_piece(piece, origin - center, scale), origin, end)
         for piece, origin, end in zip(branch.pieces, origins, ends, strict=True)
     ]
     if tails and math.isfinite(branch.edge):
-        return _tail(branch, -1)[::-1] + cases + _tail(branch, 1)
+        return _tail_cases(branch, -1)[::-1] + cases + _tail_cases(branch, 1)
     return cases
 
 
-def _shifted(piece: Array, shift: float, scale: float) -> Array:
+def _shift_piece(piece: Array, shift: float, scale: float) -> Array:
     """The coefficients in w of a `piece` in s = (w + shift) / scale."""
     return PowerSeries(piece)(PowerSeries([shift, 1]) / scale).coef.astype(np.float64)
 
 
-def _tail(branch: Branch, side: int) -> list[Case]:
+def _tail_cases(branch: Piecewise, side: int) -> list[Case]:
     """The straight and the levelling part of the left (-1) or right (1) tail, outwards."""
-    piece, s = PowerSeries(branch.pieces[0 if side < 0 else -1]), side * branch.edge
-    value, slope = piece(s), piece.deriv()(s)
+    s = side * branch.edge
+    outer_piece = 0 if side < 0 else len(branch.pieces) - 1
+    value, slope = horner(branch.pieces[None], 0, outer_piece, s)
     edge = branch.center + branch.scale * s
     bend = edge + side * branch.stretch * branch.scale
     cases = []

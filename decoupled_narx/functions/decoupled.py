@@ -6,18 +6,22 @@ combination x_i = v_iᵀ z, where v_i is a column of V.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from decoupled_narx.base.arrays import Array, real_array, set_fields
+from decoupled_narx.base.console import for_console
 from decoupled_narx.functions.branch import Branch
-from decoupled_narx.functions.points import as_points
+from decoupled_narx.functions.cases import branch_cases
+from decoupled_narx.functions.points import as_points, as_reach, times_size
 from decoupled_narx.functions.polynomial import Polynomial
 
 if TYPE_CHECKING:
     import sympy
+
+    from decoupled_narx.functions.symbolic import Form
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
@@ -37,12 +41,18 @@ class DecoupledFunction:
     c : array_like of shape (n,), optional
         The constant part.
 
+    Attributes
+    ----------
+    kind : "decoupled"
+
     Examples
     --------
     >>> f = DecoupledFunction([[1], [2]], [[1]], [[0, 0, 1]], c=[1])  # 1 + (z₁ + 2 z₂)²
     >>> f([1.0, 1.0])
     array([10.])
     """
+
+    kind: ClassVar[Literal["decoupled"]] = "decoupled"
 
     V: Array
     W: Array
@@ -81,7 +91,7 @@ class DecoupledFunction:
 
     def __repr__(self) -> str:
         shape = f"{self.n_inputs} → {self.n_outputs}"
-        return f"DecoupledFunction({shape}, {len(self.branches)} branches)"
+        return for_console(f"DecoupledFunction({shape}, {len(self.branches)} branches)")
 
     @property
     def n_inputs(self) -> int:
@@ -98,6 +108,23 @@ class DecoupledFunction:
         """The number of free parameters: the scales of v_i and w_i belong to g_i."""
         m, n = self.n_inputs, self.n_outputs
         return n * (m + 1) + sum(m + n - 2 + branch.n_parameters for branch in self.branches)
+
+    @property
+    def center(self) -> Array:
+        """Zeros (m,): unlike a `Polynomial`, this map is always written about the origin."""
+        return np.zeros(self.n_inputs)
+
+    @property
+    def is_affine(self) -> bool:
+        """Whether the map has no branches."""
+        return not self.branches
+
+    @property
+    def degree(self) -> int | None:
+        """The highest degree of a branch, tails aside; None unless all are polynomials."""
+        if any(branch.family != "polynomial" for branch in self.branches):
+            return None
+        return max((branch.degree for branch in self.branches), default=1)
 
     def branch_values(self, z: ArrayLike, order: int = 0) -> Array:
         """g(Vᵀ z) at the points `z`, or its derivative of `order` in each x_i, as (..., r)."""
@@ -120,6 +147,17 @@ class DecoupledFunction:
         outer = np.einsum("or,jr,kr->rojk", self.W, self.V, self.V)
         return np.tensordot(self.branch_values(z, 2), outer, 1)
 
+    def nonlinear_bound(self, reach: ArrayLike) -> Array:
+        """Columns (n, 1 + r) that bound ``f(z) − A z`` where z lies within ±`reach` (m,).
+
+        That remainder is the sum of the columns, each times a number from -1 to 1. The first is
+        `c`. The others are w_i times the largest size of branch i. A `reach` may be infinite, and
+        then so is the column of a branch that reads that variable and does not level off.
+        """
+        x_reach = times_size(np.abs(self.V.T), as_reach(reach, self.n_inputs)).sum(axis=1)
+        sizes = [g.largest_size(-x, x) for g, x in zip(self.branches, x_reach, strict=True)]
+        return np.column_stack([self.c, times_size(self.W, np.array(sizes))])
+
     def substitute(self, matrix: Array, offset: Array | float = 0.0) -> "DecoupledFunction":
         """The map in x that equals this one at ``z = matrix @ x + offset``."""
         origin = np.broadcast_to(offset, self.n_inputs)
@@ -131,10 +169,10 @@ class DecoupledFunction:
 
     def expand(self, center: Array | None = None) -> Polynomial:
         """The coupled polynomial, about `center`, that equals this map within the branch ranges."""
-        if any(branch.family != "polynomial" for branch in self.branches):
+        if self.degree is None:
             raise ValueError("only polynomial branches expand to a polynomial")
         n, r = self.W.shape
-        origin = np.zeros(self.n_inputs) if center is None else center
+        origin = self.center if center is None else center
         # First a polynomial in the n linear parts and the r branch variables s.
         unit = np.eye(n + r, dtype=np.int64)
         powers = [np.outer(range(g.degree + 1), unit[n + i]) for i, g in enumerate(self.branches)]
@@ -166,9 +204,22 @@ class DecoupledFunction:
 
     def to_sympy(self, variables: Sequence["sympy.Expr"] | None = None) -> list["sympy.Expr"]:
         """One expression per output in `variables` (z1, z2, … by default), tails included."""
-        from decoupled_narx.functions.symbolic import decoupled_expressions
+        from decoupled_narx.functions import symbolic
 
-        return decoupled_expressions(self, variables)
+        cases = [branch_cases(branch, tails=True) for branch in self.branches]
+        weights = np.column_stack([self.c, self.A, self.W])
+        return symbolic.decoupled_expressions(self.V, cases, weights, variables)
+
+    def form(self, variables: Sequence["sympy.Symbol"] | None = None) -> "Form":
+        """The map as named SymPy steps in `variables` (z1, z2, … by default), to make code from."""
+        from decoupled_narx.functions import symbolic
+
+        matrix, offset = self.inner_map(self.center)
+        inner = np.column_stack([offset, matrix])[self.n_outputs :]
+        in_s = [replace(branch, center=0.0, scale=1.0) for branch in self.branches]
+        cases = [branch_cases(branch, tails=True, local=False) for branch in in_s]
+        weights = np.column_stack([self.c, self.A, self.W])
+        return symbolic.decoupled_form(inner, cases, weights, variables)
 
 
 StaticMap = Polynomial | DecoupledFunction

@@ -18,6 +18,21 @@ def as_points(z: ArrayLike, variables: int) -> Array:
     return points
 
 
+def as_reach(reach: ArrayLike, variables: int) -> Array:
+    """Check that `reach` holds the largest size of each variable, which may be infinite."""
+    sizes = np.asarray(reach, dtype=np.float64)
+    if sizes.shape != (variables,) or not (sizes >= 0).all():
+        raise ValueError(f"reach must hold {variables} sizes of at least 0, not {sizes}")
+    return sizes
+
+
+def times_size(weights: Array, sizes: Array) -> Array:
+    """``weights · sizes`` entry by entry, where zero times infinity is zero."""
+    weights, sizes = np.broadcast_arrays(weights, sizes)
+    both_nonzero = (weights != 0) & (sizes != 0)
+    return np.multiply(weights, sizes, out=np.zeros(weights.shape), where=both_nonzero)
+
+
 def spread_of(values: Array) -> Array:
     """Each column's standard deviation; zero where it is constant to within rounding."""
     spread = np.nanstd(values, axis=0)
@@ -51,7 +66,9 @@ class Whitening:
         _, widths, directions = np.linalg.svd(triangle, full_matrices=False)
         keep = widths > _NULL * widths.max(initial=0)
         directions = directions[keep].T
-        signs = np.where(np.sqrt(np.arange(2, len(mean) + 2)) @ directions < 0, -1, 1)
+        # The SVD leaves signs open. Fix them by a vector that no simple direction is normal to.
+        reference = np.sqrt(np.arange(2, len(mean) + 2))
+        signs = np.where(reference @ directions < 0, -1, 1)
         return cls(mean, inverse[:, None] * directions * (signs / widths[keep]), widths[keep])
 
     def __call__(self, z: Array) -> Array:

@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from decoupled_narx.base.arrays import Array, Indices, real_array, set_fields
+from decoupled_narx.base.console import for_console
 from decoupled_narx.base.limits import MAX_DEGREE, MAX_TERMS, check_limit
+from decoupled_narx.functions.branch import Branch
 from decoupled_narx.functions.monomials import (
     all_exponents,
     count_terms,
@@ -18,10 +20,12 @@ from decoupled_narx.functions.monomials import (
     monomials,
     product_table,
 )
-from decoupled_narx.functions.points import as_points
+from decoupled_narx.functions.points import as_points, as_reach, times_size
 
 if TYPE_CHECKING:
     import sympy
+
+    from decoupled_narx.functions.symbolic import Form
 
 _BLOCK_ENTRIES = 1 << 18
 
@@ -39,12 +43,21 @@ class Polynomial:
     center : array_like of shape (m,), optional
         The point that the powers are taken about; the origin by default.
 
+    Attributes
+    ----------
+    kind : "coupled"
+    branches : tuple
+        Empty. A polynomial answers to all that a `DecoupledFunction` does, as a map with none.
+
     Examples
     --------
     >>> f = Polynomial([[2, 0], [1, 1]], [1.0, -3.0])
     >>> f([2.0, 1.0])
     array([-2.])
     """
+
+    kind: ClassVar[Literal["coupled"]] = "coupled"
+    branches: ClassVar[tuple[Branch, ...]] = ()
 
     exponents: Indices
     coefficients: Array
@@ -71,19 +84,29 @@ class Polynomial:
     @classmethod
     def from_sympy(cls, expressions: Any, variables: Sequence["sympy.Symbol"]) -> "Polynomial":
         """Read SymPy `expressions` in `variables`: a single one, or a list with one per output."""
-        from decoupled_narx.functions.symbolic import parse_polynomial
+        from decoupled_narx.functions import symbolic
 
-        return cls(*parse_polynomial(expressions, variables))
+        return cls(*symbolic.parse_polynomial(expressions, variables))
 
     def to_sympy(self, variables: Sequence["sympy.Expr"] | None = None) -> list["sympy.Expr"]:
         """One expression per output in `variables`, which are z1, z2, … by default."""
-        from decoupled_narx.functions.symbolic import polynomial_expressions
+        from decoupled_narx.functions import symbolic
 
-        return polynomial_expressions(self, variables)
+        return symbolic.polynomial_expressions(
+            self.factors, self.coefficients, self.center, variables
+        )
+
+    def form(self, variables: Sequence["sympy.Symbol"] | None = None) -> "Form":
+        """The map as named SymPy steps in `variables` (z1, z2, … by default), to make code from."""
+        from decoupled_narx.functions import symbolic
+
+        return symbolic.polynomial_form(self.factors, self.coefficients, self.center, variables)
 
     def __repr__(self) -> str:
         shape = f"{self.n_inputs} → {self.n_outputs}"
-        return f"Polynomial({shape}, degree {self.degree}, {len(self.exponents)} terms)"
+        return for_console(
+            f"Polynomial({shape}, degree {self.degree}, {len(self.exponents)} terms)"
+        )
 
     @property
     def n_inputs(self) -> int:
@@ -105,10 +128,40 @@ class Polynomial:
         """The number of coefficients that are not zero."""
         return int(np.count_nonzero(self.coefficients))
 
+    @property
+    def is_affine(self) -> bool:
+        """Whether no term has a degree above 1."""
+        return self.degree <= 1
+
+    @property
+    def V(self) -> Array:
+        """The directions of the branches: an empty array of shape (m, 0)."""
+        return np.empty((self.n_inputs, 0))
+
+    @property
+    def W(self) -> Array:
+        """The weights of the branches: an empty array of shape (n, 0)."""
+        return np.empty((self.n_outputs, 0))
+
+    @property
+    def A(self) -> Array:
+        """The linear part (n, m): the Jacobian at `center`."""
+        is_linear = self.exponents.sum(axis=1) == 1
+        return self.coefficients[:, is_linear] @ self.exponents[is_linear]
+
+    @property
+    def c(self) -> Array:
+        """The constant part (n,), such that ``c + A z`` is the tangent at `center`."""
+        return self(self.center) - self.A @ self.center
+
     @cached_property
     def factors(self) -> Indices:
         """The terms as a `factor_table`."""
         return factor_table(self.exponents)
+
+    def branch_values(self, z: ArrayLike, order: int = 0) -> Array:
+        """The branches at the points `z`, for any `order` of derivative: an empty (..., 0)."""
+        return as_points(z, self.n_inputs) @ self.V
 
     def __call__(self, z: ArrayLike) -> Array:
         """The values (..., n) at the points `z` (..., m)."""
@@ -141,6 +194,25 @@ class Polynomial:
         np.add.at(coefficients.T, (position[:-1], variable), slopes.T)
         return Polynomial(exponents, coefficients.reshape(n * m, -1), self.center)
 
+    def nonlinear_bound(self, reach: ArrayLike) -> Array:
+        """Columns (n, 1 + n) that bound ``f(z) − A z`` where z lies within ±`reach` (m,).
+
+        That remainder is the sum of the columns, each times a number from -1 to 1. The first is
+        `c`. The others hold, for one output each, the summed sizes of the terms of degree 2 and up.
+        A `reach` may be infinite, and then so is the bound on an output that has such a term in it.
+        """
+        distance = as_reach(reach, self.n_inputs) + np.abs(self.center)
+        is_nonlinear = self.exponents.sum(axis=1) > 1
+        term_sizes = np.ones(np.count_nonzero(is_nonlinear))
+        for factor_sizes in np.append(distance, 1.0)[self.factors[is_nonlinear].T]:
+            term_sizes = times_size(term_sizes, factor_sizes)
+        sizes = times_size(np.abs(self.coefficients[:, is_nonlinear]), term_sizes).sum(axis=1)
+        return np.column_stack([self.c, np.diag(sizes)])
+
+    def expand(self, center: Array | None = None) -> "Polynomial":
+        """This polynomial itself. It is expanded already, so it ignores `center`."""
+        return self
+
     def substitute(self, matrix: Array, offset: Array | float = 0.0) -> "Polynomial":
         """The polynomial in x that equals this one at ``z = matrix @ x + offset``.
 
@@ -150,9 +222,11 @@ class Polynomial:
         terms = count_terms(variables, degree)
         check_limit(terms, MAX_TERMS, "terms", "the expanded form is too large to be of use")
         products = product_table(variables, degree)
-        # Horner's scheme over the tree of factors, from the leaves up. Row m stands for 1.
+        # Row j holds z_j − center_j as coefficients of 1, x₁, x₂, …. Row m stands for 1.
         lines = np.zeros((self.n_inputs + 1, variables + 1))
         lines[:-1, 1:], lines[:-1, 0], lines[-1, 0] = matrix, offset - self.center, 1
+        # Horner's scheme: each level multiplies every sum by the last factor on its path, and
+        # adds up the sums whose paths then agree.
         paths, sums = self.factors, self.coefficients.T[:, :, None]
         for level in range(1, degree + 1):
             factor = lines[paths[:, -1], :, None, None]

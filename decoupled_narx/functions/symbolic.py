@@ -3,24 +3,21 @@
 A map is written either as one expression per output, or as a `Form` of named steps, from which
 code is made. Conditions are built unevaluated, since SymPy would spend seconds simplifying them,
 and centred powers are never multiplied out, since that would lose their digits.
+
+The maps import this module on first use, and hand it plain arrays and the `Case`s of branches.
 """
 
 import itertools
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import sympy
 
-from decoupled_narx.base.arrays import Array
+from decoupled_narx.base.arrays import Array, Indices
 from decoupled_narx.functions.applied import Applied, X
-from decoupled_narx.functions.cases import Case, branch_cases
-
-if TYPE_CHECKING:
-    from decoupled_narx.functions.branch import Branch
-    from decoupled_narx.functions.decoupled import DecoupledFunction
-    from decoupled_narx.functions.polynomial import Polynomial
+from decoupled_narx.functions.cases import Case
 
 Variables = Sequence[sympy.Expr] | None
 
@@ -78,13 +75,15 @@ def parse_polynomial(expressions: Any, variables: Sequence[sympy.Symbol]) -> tup
     variables = list(variables) if isinstance(variables, Iterable) else [variables]
     if not variables or len(set(variables)) < len(variables):
         raise ValueError(f"the variables must be distinct symbols, not {variables}")
-    several = isinstance(expressions, list | tuple | sympy.MatrixBase)
-    outputs = [_terms(entry, variables) for entry in (expressions if several else [expressions])]
+    if not isinstance(expressions, list | tuple | sympy.MatrixBase):
+        expressions = [expressions]
+    outputs = [_parse_terms(expression, variables) for expression in expressions]
     powers = sorted({power for terms in outputs for power in terms}, key=lambda p: (sum(p), p))
     return np.array(powers), np.array([[terms.get(p, 0.0) for p in powers] for terms in outputs])
 
 
-def _terms(expression: Any, variables: list[sympy.Symbol]) -> dict[tuple[int, ...], float]:
+def _parse_terms(expression: Any, variables: list[sympy.Symbol]) -> dict[tuple[int, ...], float]:
+    """The coefficient of each monomial, by its exponents."""
     if isinstance(expression, str):
         raise ValueError(f"{expression!r} is text; give a SymPy expression")
     expression = sympy.sympify(expression, strict=True).as_expr()
@@ -104,92 +103,117 @@ def _terms(expression: Any, variables: list[sympy.Symbol]) -> dict[tuple[int, ..
         ) from None
 
 
-def polynomial_expressions(f: "Polynomial", variables: Variables) -> list[sympy.Expr]:
-    """One expression per output of a coupled polynomial."""
-    named = _named(variables, f.n_inputs)
-    shifted = [z - number(center) for z, center in zip(named, f.center, strict=True)]
-    return _sums(f, shifted, _LONGEST_SUM)
-
-
-def polynomial_form(f: "Polynomial", variables: Variables) -> Form:
-    """A coupled polynomial in steps: each ``d_j = z_j − center_j``, then Horner's scheme."""
-    z = _named(variables, f.n_inputs)
-    d = [sympy.Symbol(f"d{j + 1}") if f.center[j] else z[j] for j in range(len(z))]
-    steps = [(d[j], z[j] - number(f.center[j])) for j in np.flatnonzero(f.center)]
-    return _form(z, steps, _sums(f, d, 1, ordered=True))
-
-
-def _sums(
-    f: "Polynomial", z: list[sympy.Expr], longest: int, *, ordered: bool = False
+def polynomial_expressions(
+    factors: Indices, coefficients: Array, center: Array, variables: Variables
 ) -> list[sympy.Expr]:
-    """The outputs in the centred variables `z`, with any sum past `longest` terms factored."""
-    factors = [*z, sympy.S.One]
+    """One expression per output of a coupled polynomial, whose terms are a `factor_table`."""
+    z = _name_variables(variables, len(center))
+    centered = [z_j - number(center_j) for z_j, center_j in zip(z, center, strict=True)]
+    return _sum_terms(factors, coefficients, centered, _LONGEST_SUM)
 
-    def total(terms: list[tuple[list[int], float]]) -> sympy.Expr:
-        if len(terms) <= longest or not terms[0][0]:
-            parts = [sympy.Mul(number(c), *(factors[j] for j in row)) for row, c in terms]
+
+def polynomial_form(
+    factors: Indices, coefficients: Array, center: Array, variables: Variables
+) -> Form:
+    """A coupled polynomial in steps: each ``d_j = z_j − center_j``, then Horner's scheme."""
+    z = _name_variables(variables, len(center))
+    centered, steps = list(z), []
+    for j in np.flatnonzero(center):
+        centered[j] = sympy.Symbol(f"d{j + 1}")
+        steps.append((centered[j], z[j] - number(center[j])))
+    outputs = _sum_terms(factors, coefficients, centered, longest=1, ordered=True)
+    return _drop_unused_steps(Form(z, steps, outputs))
+
+
+def _sum_terms(
+    factors: Indices,
+    coefficients: Array,
+    z: list[sympy.Expr],
+    longest: int,
+    *,
+    ordered: bool = False,
+) -> list[sympy.Expr]:
+    """The outputs in the centred variables `z`.
+
+    A sum of more than `longest` terms is grouped by the terms' first factor, which is taken out.
+    """
+    symbols = [*z, sympy.S.One]
+
+    def add_up(terms: list[tuple[list[int], float]]) -> sympy.Expr:
+        no_factors_left = all(not row for row, _ in terms)
+        if len(terms) <= longest or no_factors_left:
+            parts = [sympy.Mul(number(c), *(symbols[j] for j in row)) for row, c in terms]
         else:
             groups = itertools.groupby(terms, key=lambda term: term[0][0])
-            parts = [factors[j] * total([(row[1:], c) for row, c in own]) for j, own in groups]
+            parts = [symbols[j] * add_up([(row[1:], c) for row, c in group]) for j, group in groups]
         return sympy.Add(*parts, evaluate=not ordered)
 
-    rows = f.factors.tolist()
+    rows = factors.tolist()
     return [
-        total(sorted(term for term in zip(rows, weights, strict=True) if term[1]))
-        for weights in f.coefficients.tolist()
+        add_up(sorted((row, c) for row, c in zip(rows, weights, strict=True) if c != 0))
+        for weights in coefficients.tolist()
     ]
 
 
-def decoupled_expressions(f: "DecoupledFunction", variables: Variables) -> list[sympy.Expr]:
-    """One expression per output of a decoupled function, tails included."""
-    z = _named(variables, f.n_inputs)
-    cases = [branch_cases(branch, tails=True) for branch in f.branches]
-    repeats = [sum(len(case.coefficients) for case in own) - 1 for own in cases]
-    written_out = len(z) * (np.count_nonzero(f.V, axis=0) @ repeats) <= _MOST_WORK
-    g = [
-        _cases(own, weighted_sum(v, z), _powers)
-        if written_out
-        else Applied.of(_cases(own, X, _powers), map(number, v), z)
-        for own, v in zip(cases, f.V.T, strict=True)
-    ]
-    return [weighted_sum(row, [1, *z, *g]) for row in np.column_stack([f.c, f.A, f.W])]
+def decoupled_expressions(
+    V: Array, branches: list[list[Case]], weights: Array, variables: Variables
+) -> list[sympy.Expr]:
+    """The outputs ``weights @ [1, z, g(Vᵀ z)]``, given the cases in x of each of the `branches`.
+
+    A map that is too large to write out keeps each branch as one `Applied` function.
+    """
+    z = _name_variables(variables, len(V))
+    mentions_of_x = [sum(len(case.coefficients) for case in cases) - 1 for cases in branches]
+    written_terms = np.count_nonzero(V, axis=0) @ mentions_of_x
+    g = []
+    for cases, v in zip(branches, V.T, strict=True):
+        if len(z) * written_terms <= _MOST_WORK:
+            g.append(_join_cases(cases, weighted_sum(v, z), _powers))
+        else:
+            g.append(Applied.of(_join_cases(cases, X, _powers), map(number, v), z))
+    return [weighted_sum(row, [1, *z, *g]) for row in weights]
 
 
-def decoupled_form(f: "DecoupledFunction", variables: Variables) -> Form:
-    """A decoupled function in steps: each branch's own variable s_i, then its value g_i."""
-    z, n = _named(variables, f.n_inputs), f.n_outputs
-    matrix, offset = f.inner_map(np.zeros(f.n_inputs))
-    inner = np.column_stack([offset, matrix])
-    steps = []
-    for i, (branch, row) in enumerate(zip(f.branches, inner[n:], strict=True), start=1):
-        s, g = sympy.symbols(f"s{i} g{i}")
-        cases = branch_cases(replace(branch, center=0.0, scale=1.0), tails=True, local=False)
-        steps += [(s, weighted_sum(row, [1, *z], ordered=True)), (g, _cases(cases, s, _horner))]
-    terms = [1, *z, *(g for g, _ in steps[1::2])]
-    outputs = [weighted_sum(row, terms, ordered=True) for row in np.hstack([inner[:n], f.W])]
-    return _form(z, steps, outputs)
-
-
-def _form(
-    z: list[sympy.Expr], steps: list[tuple[sympy.Symbol, sympy.Expr]], outputs: list[sympy.Expr]
+def decoupled_form(
+    inner: Array, branches: list[list[Case]], weights: Array, variables: Variables
 ) -> Form:
-    """The form without the steps that no output depends on."""
-    needed = set().union(*(output.free_symbols for output in outputs))
-    for symbol, value in reversed(steps):
+    """A decoupled function in steps, given the cases in s of each of the `branches`.
+
+    The steps are ``s_i = inner[i] @ [1, z]`` and ``g_i(s_i)``. The outputs are
+    ``weights @ [1, z, g]``.
+    """
+    z = _name_variables(variables, inner.shape[1] - 1)
+    steps, g = [], []
+    for i, (cases, row) in enumerate(zip(branches, inner, strict=True), start=1):
+        s_i, g_i = sympy.symbols(f"s{i} g{i}")
+        steps.append((s_i, weighted_sum(row, [1, *z], ordered=True)))
+        steps.append((g_i, _join_cases(cases, s_i, _horner)))
+        g.append(g_i)
+    outputs = [weighted_sum(row, [1, *z, *g], ordered=True) for row in weights]
+    return _drop_unused_steps(Form(z, steps, outputs))
+
+
+def _drop_unused_steps(form: Form) -> Form:
+    """`form` without the steps that no output depends on."""
+    needed = set().union(*(output.free_symbols for output in form.outputs))
+    for symbol, value in reversed(form.steps):
         if symbol in needed:
             needed |= value.free_symbols
-    return Form(z, [step for step in steps if step[0] in needed], outputs)
+    steps = [(symbol, value) for symbol, value in form.steps if symbol in needed]
+    return Form(form.variables, steps, form.outputs)
 
 
-def branch_expression(branch: "Branch", x: sympy.Expr | None, *, tails: bool) -> sympy.Expr:
-    """A branch as an expression in `x`, piecewise if it has knots or is given with `tails`."""
+def branch_expression(cases: list[Case], x: sympy.Expr | None) -> sympy.Expr:
+    """A branch as an expression in `x`, piecewise if it has several `cases`."""
     argument = X if x is None else sympy.sympify(x, strict=True)
-    return _cases(branch_cases(branch, tails=tails), argument, _powers)
+    return _join_cases(cases, argument, _powers)
 
 
-def _cases(
+def _join_cases(
     cases: list[Case], x: sympy.Expr, series: Callable[[Array, sympy.Expr], sympy.Expr]
 ) -> sympy.Expr:
+    """The `cases` as one expression in `x`, with each power series written by `series`."""
+
     def formula(case: Case) -> sympy.Expr:
         w = x - number(case.origin)
         if case.rate:
@@ -216,7 +240,7 @@ def _horner(coefficients: Array, w: sympy.Expr) -> sympy.Expr:
     return total
 
 
-def _named(variables: Variables, count: int) -> list[sympy.Expr]:
+def _name_variables(variables: Variables, count: int) -> list[sympy.Expr]:
     named = list(sympy.symbols(f"z1:{count + 1}") if variables is None else variables)
     if len(named) != count:
         raise ValueError(f"the map has {count} variables, but {len(named)} were named")

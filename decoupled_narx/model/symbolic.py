@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING
 
 import sympy
 
-from decoupled_narx.functions.polynomial import Polynomial
-from decoupled_narx.functions.symbolic import Form, decoupled_form, polynomial_form
+from decoupled_narx.functions.symbolic import Form
 
 if TYPE_CHECKING:
     from decoupled_narx.model.narx import Model
@@ -30,7 +29,4 @@ def equations(model: "Model") -> list[sympy.Eq]:
 
 def form(model: "Model", variables: Sequence[sympy.Symbol] | None = None) -> Form:
     """The map of `model` in named steps, with the regressors as `variables` (z1, z2, …)."""
-    f = model.function
-    if isinstance(f, Polynomial):
-        return polynomial_form(f, variables)
-    return decoupled_form(f, variables)
+    return model.function.form(variables)

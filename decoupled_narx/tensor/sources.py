@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from decoupled_narx.base.arrays import Array
 from decoupled_narx.base.limits import check_limit
-from decoupled_narx.functions.decoupled import DecoupledFunction, StaticMap
+from decoupled_narx.functions.decoupled import StaticMap
 from decoupled_narx.functions.polynomial import Polynomial
 from decoupled_narx.tensor.derivatives import (
     MAX_ENTRIES,
@@ -82,17 +82,9 @@ def read_source(
             orders = (0, 1) if _kinked(expressions) else (0, 1, 2)
             return Source(z, evaluate, len(expressions), orders, variables=tuple(variables))
         f = Polynomial.from_sympy(expressions, variables)
-    z = _points(points, f.center if isinstance(f, Polynomial) else np.zeros(f.n_inputs), seed)
+    z = _points(points, f.center, seed)
     names = _counted(variables, f.n_inputs)
-    return Source(z, partial(derivative, f, z), f.n_outputs, degree=_degree(f), variables=names)
-
-
-def _degree(f: StaticMap) -> int | None:
-    if not isinstance(f, DecoupledFunction):
-        return f.degree
-    if all(branch.family == "polynomial" for branch in f.branches):
-        return max((branch.degree for branch in f.branches), default=1)
-    return None
+    return Source(z, partial(derivative, f, z), f.n_outputs, degree=f.degree, variables=names)
 
 
 def _counted(variables: Sequence[Any] | None, m: int) -> tuple[Any, ...] | None:

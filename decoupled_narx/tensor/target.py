@@ -6,7 +6,6 @@ derivative in row i is ``∂h_i ⊗ k_i + h_i ⊗ ∂k_i``, so the normal equati
 small inner products.
 """
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -48,16 +47,7 @@ class Design:
 
     def derivatives(self, order: int) -> Array:
         """That derivative of the basis at `s`, as (r, members, N) in units of the tensor."""
-        size = self.target.tensor.size
-        if self.basis.family != "polynomial":
-            return np.divide(self.basis.matrix(self.s, order).swapaxes(1, 2), size, order="C")
-        # With one piece and no tails, a matrix product does it several times faster.
-        factors = [math.perm(power, order) / size for power in range(self.basis.degree + 1)]
-        table = (self.basis.table[0].T * factors)[:, order:]
-        powers = np.ones((len(self.s), table.shape[1], self.s.shape[1]))
-        for power in range(1, table.shape[1]):
-            np.multiply(powers[:, power - 1], self.s, out=powers[:, power])
-        return table @ powers
+        return self.basis.rows(self.s, order, 1 / self.target.tensor.size)
 
     def coefficient_equations(self, ridge: float) -> tuple[Array, Array]:
         """The normal equations of all c_i."""

@@ -1,3 +1,6 @@
+import io
+import sys
+
 import numpy as np
 import pytest
 from scipy.interpolate import CubicSpline
@@ -5,6 +8,7 @@ from scipy.interpolate import CubicSpline
 import decoupled_narx as dn
 from decoupled_narx.functions.basis import Basis
 from decoupled_narx.functions.monomials import all_exponents
+from decoupled_narx.functions.piecewise import value_and_slope
 from decoupled_narx.functions.points import Whitening
 
 BASES = [Basis("polynomial", 8), Basis("spline", knots=6), Basis("tanh")]
@@ -97,3 +101,72 @@ def test_whitening_drops_constant_and_duplicated_variables():
     z = np.column_stack([a, 1e5 + 1e-3 * b, np.full(500, 0.1), 2 * a])
     white = Whitening.of(z)(z)
     np.testing.assert_allclose(white.T @ white / 500, np.eye(2), atol=1e-6)
+
+
+@pytest.mark.parametrize("basis", BASES, ids=str)
+@pytest.mark.parametrize("low, high", [(-0.4, 0.9), (-7, -1), (2, 2), (0.5, 30)])
+def test_the_largest_size_over_an_interval_is_that_on_a_fine_grid(basis, low, high):
+    g = random_branch(basis, np.random.default_rng(1))
+    on_grid = np.abs(g(np.linspace(low, high, 100_001))).max()
+    assert g.largest_size(low, high) == pytest.approx(on_grid, rel=1e-6)
+
+
+def test_only_a_constant_polynomial_is_bounded_on_an_infinite_interval():
+    assert dn.Branch([0, 1]).largest_size(0, np.inf) == np.inf
+    assert dn.Branch([-2, 0]).largest_size(0, np.inf) == 2
+    with pytest.raises(ValueError, match="at most high"):
+        dn.Branch([0, 1]).largest_size(1, 0)
+
+
+@pytest.mark.parametrize(
+    "s, value, slope",
+    [(0.5, 0.25, 1), (1.25, 1.5, 2), (-2.5, 2 + 2 * np.tanh(1), -2 / np.cosh(1) ** 2)],
+)
+def test_the_compiled_branch_follows_its_formula(s, value, slope):
+    pieces, shapes = np.zeros((2, 3, 4)), np.array([[np.inf, 0, 3], [1, 0.5, 1]])
+    pieces[1, 0, 2] = 1  # s², straight from 1 to 1.5 and then levelling off
+    assert value_and_slope(s, pieces, shapes, 1) == pytest.approx((value, slope))
+
+
+def test_both_kinds_of_map_describe_themselves_alike():
+    # 1 + 2 z₁ + (z₁ − z₂)², in both forms
+    decoupled = dn.DecoupledFunction([[1], [-1]], [[1]], [[0, 0, 1]], [[2, 0]], [1])
+    exponents = [[0, 0], [1, 0], [2, 0], [1, 1], [0, 2]]
+    coupled = dn.Polynomial(exponents, [3, 2, 1, -2, 1], center=[1, 1])
+    for f, kind, r in (decoupled, "decoupled", 1), (coupled, "coupled", 0):
+        assert (f.kind, len(f.branches), f.degree, f.is_affine) == (kind, r, 2, False)
+        assert (f.V.shape, f.W.shape) == ((2, r), (1, r))
+        assert f.branch_values(np.ones((5, 2))).shape == (5, r)
+        assert (f.A.tolist(), f.c.tolist()) == ([[2, 0]], [1])
+        assert f.expand(f.center)([3, 1]) == pytest.approx([11])
+        assert f.form().lambdify()(3.0, 1.0) == pytest.approx([11])
+    assert dn.DecoupledFunction.affine([[1, 2]]).is_affine
+    assert dn.Polynomial([[0, 1]], [1]).is_affine
+    assert random_map(Basis("tanh"), np.random.default_rng(0)).degree is None
+
+
+@pytest.mark.parametrize("basis", [None, *BASES], ids=str)
+def test_the_nonlinear_bound_holds(basis):
+    rng = np.random.default_rng(7)
+    f = random_map(basis, rng) if basis else random_polynomial(rng)
+    reach = np.array([0.5, 2, 0, 1])
+    z = reach * rng.uniform(-1, 1, (2000, 4))
+    assert (np.abs(f(z) - z @ f.A.T) <= np.abs(f.nonlinear_bound(reach)).sum(axis=1)).all()
+
+
+def test_the_nonlinear_bound_is_infinite_only_where_an_unbounded_variable_acts():
+    # z₁ + 3 z₂² and z₁ z₂
+    coupled = dn.Polynomial([[1, 0], [0, 2], [1, 1]], [[1, 3, 0], [0, 0, 1]])
+    assert coupled.nonlinear_bound([np.inf, 2]).tolist() == [[0, 12, 0], [0, 0, np.inf]]
+    assert not coupled.nonlinear_bound([np.inf, 0]).any()
+    branches = [[0, 0, 1], [0, 0, 1], Basis("tanh").branch(np.array([5.0]))]
+    decoupled = dn.DecoupledFunction([[0, 1, 1], [1, 1, 0]], [[3, 0, -1], [0, 1, 0]], branches)
+    assert decoupled.nonlinear_bound([np.inf, 2]).tolist() == [[0, 12, 0, -5], [0, 0, np.inf, 0]]
+    with pytest.raises(ValueError, match="reach must hold 2 sizes"):
+        decoupled.nonlinear_bound([-1, 2])
+
+
+def test_maps_print_on_a_console_without_arrows(monkeypatch):
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), encoding="cp1252"))
+    assert repr(dn.Polynomial([[2, 1]], [1])) == "Polynomial(2 -> 1, degree 3, 1 terms)"
+    assert repr(dn.DecoupledFunction.affine([[1, 2]])) == "DecoupledFunction(2 -> 1, 0 branches)"

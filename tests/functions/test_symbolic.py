@@ -96,6 +96,6 @@ def test_a_long_polynomial_is_factored(monkeypatch):
 
 def test_steps_leave_out_what_no_output_needs():
     f = dn.DecoupledFunction([[1, 1], [2, 0]], [[0, 3]], [[0, 0, 1], [0, 0, 0, 1]])
-    form = symbolic.decoupled_form(f, None)
+    form = f.form()
     assert [str(symbol) for symbol, _ in form.steps] == ["s2", "g2"]
     assert form.lambdify()(2.0, 5.0) == [24.0]
