@@ -1,14 +1,20 @@
 """Numba settings for every compiled loop, and the notice that compiling has begun."""
 
+import contextlib
 import logging
 import multiprocessing
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import event
 
+from decoupled_narx.base.cache import Cache
+
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+JIT_DISABLED = bool(numba.config.DISABLE_JIT)  # type: ignore[attr-defined]
 
 # Sums may be reordered and fused. NaN and infinity keep their meaning: they mark missing
 # samples and divergence.
@@ -20,11 +26,16 @@ _OPTIONS: dict[str, Any] = {
 
 
 def compiled(function: Function) -> Function:
-    """Compile on first use, and keep the result on disk if any cache folder is writable."""
-    try:
-        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
-    except RuntimeError:
-        return cast(Function, numba.njit(**_OPTIONS)(function))
+    """Compile on first use, and keep the result on disk if any cache folder is writable.
+
+    With ``NUMBA_DISABLE_JIT=1`` the loop runs as Python, where overflow must be just as silent.
+    """
+    if JIT_DISABLED:
+        return np.errstate(all="ignore")(function)
+    loop = numba.njit(**_OPTIONS)(function)
+    with contextlib.suppress(RuntimeError):
+        loop._cache = Cache(loop)
+    return cast(Function, loop)
 
 
 def inlined(function: Function) -> Function:

@@ -8,6 +8,16 @@ from pathlib import Path
 PathLike = str | os.PathLike[str]
 
 
+def probe_folder(folder: Path) -> None:
+    """Create a file in `folder` and remove it, or raise OSError at the first refusal.
+
+    On Windows, `tempfile` takes a refusal for a clash of names, and retries for ever.
+    """
+    probe = folder / f".{uuid.uuid4().hex}.tmp"
+    probe.touch(exist_ok=False)
+    probe.unlink()
+
+
 def write_atomically(path: PathLike, content: str | bytes) -> None:
     """Write `content` (text as UTF-8) beside `path`, flush it to disk, then rename it."""
     target = Path(path).resolve()

@@ -1,11 +1,12 @@
 """The files that a command reads and writes."""
 
-import uuid
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 import click
+
+from decoupled_narx.base.writing import probe_folder
 
 EXISTING = click.Path(exists=True, dir_okay=False, path_type=Path)
 NEW = click.Path(dir_okay=False, writable=True, readable=False, path_type=Path)
@@ -34,7 +35,7 @@ def check_output(
     try:
         if path.exists():
             _check_replaceable(path, kind, sources, force)
-        _probe_folder(path.resolve().parent)
+        probe_folder(path.resolve().parent)
     except (OSError, RuntimeError) as error:  # RuntimeError: links that form a loop
         raise ValueError(f"cannot write {path}: {getattr(error, 'strerror', error)}") from None
 
@@ -52,13 +53,3 @@ def _check_replaceable(path: Path, kind: Kind, sources: Iterable[Path | None], f
             f"{path} exists and is not {kind.description}; use another name, or --force to "
             "replace it"
         )
-
-
-def _probe_folder(folder: Path) -> None:
-    """Create a file in `folder` and remove it, in one attempt.
-
-    On Windows, `tempfile` takes a refusal for a clash of names, and retries for ever.
-    """
-    probe = folder / f".{uuid.uuid4().hex}.tmp"
-    probe.touch(exist_ok=False)
-    probe.unlink()

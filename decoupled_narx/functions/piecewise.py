@@ -30,7 +30,7 @@ def locate(s: float, edge: float, stretch: float, count: int) -> tuple[int, floa
     inside = min(max(s, -edge), edge)
     tail, bend = s - inside, 0.0
     if abs(tail) > stretch:
-        bend = math.copysign(1 - 2 / (math.exp(2 * (abs(tail) - stretch)) + 1), tail)
+        bend = math.copysign(1 - 2 / (np.exp(2 * (abs(tail) - stretch)) + 1), tail)
         tail = math.copysign(stretch, tail) + bend
     position = (inside + 1) * 0.5 * count
     piece = int(min(position, count - 1)) if position > 0 else 0

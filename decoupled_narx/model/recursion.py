@@ -7,7 +7,7 @@ import numpy as np
 
 from decoupled_narx.base.arrays import Array, Indices, Mask
 from decoupled_narx.base.compilation import compiled, inlined
-from decoupled_narx.base.lanes import WIDTH, clip, differ, load, multiply_add, repeat, store, zeros
+from decoupled_narx.base.simd import WIDTH, clip, differ, load, multiply_add, repeat, store, zeros
 from decoupled_narx.functions.decoupled import StaticMap
 from decoupled_narx.functions.piecewise import locate
 from decoupled_narx.functions.polynomial import Polynomial
@@ -96,7 +96,7 @@ def read_regressors(
 
 
 @inlined
-def _in_lanes(inner: Array, pieces: Array, shapes: Array) -> tuple[Array, Array, Array]:
+def _lay_out_for_simd(inner: Array, pieces: Array, shapes: Array) -> tuple[Array, Array, Array]:
     """The filters, the first pieces, and the edges and stretches, with a column per row of `inner`.
 
     The linear parts pass for branches g(s) = s.
@@ -145,7 +145,7 @@ def _recur(
 ) -> int:
     (n, r), m = W.shape, len(center)
     width = len(signals) // max(len(active), 1)
-    filters, table, tails = _in_lanes(inner, pieces, shapes)
+    filters, table, tails = _lay_out_for_simd(inner, pieces, shapes)
     size, knotted = filters.shape[1], pieces.shape[1] > 1
     z, x = np.ones(m + 1), zeros(1, n + r)[0]
     for t in range(len(active)):
