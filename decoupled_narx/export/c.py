@@ -123,7 +123,7 @@ def to_c_header(model: Model, *, name: str = "narx") -> str:
     about += [f"u[{i}]: {signal}" for i, signal in enumerate(model.input_names)]
     about += [f"y[{i}]: {signal}" for i, signal in enumerate(model.output_names)]
     return _HEADER.format(
-        about="\n".join(f" * {_commented(line)}".rstrip() for line in about),
+        about="\n".join(f" * {_escape_comment(line)}".rstrip() for line in about),
         name=name,
         NAME=name.upper(),
         inputs=model.lags.n_inputs,
@@ -143,20 +143,21 @@ def _prediction(space: StateSpace) -> list[tuple[str, str]]:
         source = space.regressor_sources[j]
         place = f"state->x[{source}]" if source < len(space) else f"u[{source - len(space)}]"
         lines.append((statement(f"const double {steps.variables[j]} = {place};"), labels[j]))
-    lines += [(_assignment(symbol, value), "") for symbol, value in steps.steps]
+    lines += [(_assign(symbol, value), "") for symbol, value in steps.steps]
     return lines + [
         (statement(f"y[{i}] = {arithmetic(y)};"), "") for i, y in enumerate(steps.outputs)
     ]
 
 
-def _assignment(symbol: sympy.Symbol, value: sympy.Expr) -> str:
+def _assign(symbol: sympy.Symbol, value: sympy.Expr) -> str:
     cases = alternatives(value)
     if len(cases) == 1:
         return statement(f"const double {symbol} = {cases[0][1]};")
     lines = [statement(f"double {symbol};")]
     for index, (condition, code) in enumerate(cases):
-        test = ["else"] * (index > 0) + [f"if ({condition})"] * bool(condition)
-        lines += [statement(" ".join(test)), statement(f"{symbol} = {code};", 2)]
+        keyword = "if" if index == 0 else "else if"
+        test = f"{keyword} ({condition})" if condition else "else"
+        lines += [statement(test), statement(f"{symbol} = {code};", 2)]
     return "\n".join(lines)
 
 
@@ -165,21 +166,23 @@ def _shift(space: StateSpace) -> list[tuple[str, str]]:
     n, k, names = space.layout.n_outputs, space.layout.n_inputs, space.names
     sample = [f"y[{i}]" for i in range(n)] + [f"u[{i}]" for i in range(k)]
     sample += [f"e ? e[{i}] : 0.0" for i in range(n)]
-    loop = f"for (int i = {len(space) - 1}; i > 0; --i) state->x[i] = state->x[i - 1];"
-    return [(statement(loop), "")] * (len(space) > 1) + [
-        (statement(f"state->x[{i}] = {sample[space.layout.channel[i]]};"), names[i])
-        for i in np.flatnonzero(space.layout.delay == 1)
-    ]
+    lines = []
+    if len(space) > 1:
+        loop = f"for (int i = {len(space) - 1}; i > 0; --i) state->x[i] = state->x[i - 1];"
+        lines.append((statement(loop), ""))
+    for i in np.flatnonzero(space.layout.delay == 1):
+        lines.append((statement(f"state->x[{i}] = {sample[space.layout.channel[i]]};"), names[i]))
+    return lines
 
 
 def _body(lines: list[tuple[str, str]], parameters: list[str]) -> str:
     """A function's statements, after marking the `parameters` that they do not read."""
     read = set(re.findall(r"\b(state|u|y|e)(?=->|\[)", "".join(code for code, _ in lines)))
     unused = [statement(f"(void){parameter};") for parameter in parameters if parameter not in read]
-    noted = [f"{code} /* {_commented(note)} */" if note else code for code, note in lines]
+    noted = [f"{code} /* {_escape_comment(note)} */" if note else code for code, note in lines]
     return "\n".join(unused + noted)
 
 
-def _commented(text: str) -> str:
+def _escape_comment(text: str) -> str:
     """`text` with nothing in it that could end a comment, open one or form a trigraph."""
     return re.sub(r"(?<=\*)(?=/)|(?<=/)(?=\*)|(?<=\?)(?=\?)", " ", printable(text))

@@ -29,6 +29,8 @@ def to_casadi(model: Model, *, name: str = "narx", innovations: bool = False) ->
     """
     ca = require("casadi")
     check_name(name)
+    if not ca.Function.check_name(name):
+        raise ValueError(f"CasADi reserves the name {name!r}; give another, such as 'narx_{name}'")
 
     def select(conditions: Values, choices: Values, default: float) -> Any:
         *limited, chosen = choices

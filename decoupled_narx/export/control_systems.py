@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import sympy
 from numpy.typing import ArrayLike
 
 from decoupled_narx.analysis.linearization import linearize
@@ -86,6 +87,9 @@ def to_control_linear(
 ) -> "control.StateSpace":
     """The exact linearisation of a model, in deviations from an operating point.
 
+    A time series is driven by its one-step errors alone, so these are the inputs of its system:
+    ``e_y`` for the output ``y``.
+
     Parameters
     ----------
     model : Model
@@ -95,7 +99,15 @@ def to_control_linear(
         The name of the system.
     """
     ct, point = require("control"), linearize(model, u, y)
-    return ct.ss(point.A, point.B, point.C, point.D, **_options(StateSpace(model), name))
+    space = StateSpace(model)
+    options = _options(space, name)
+    if model.input_names:
+        return ct.ss(point.A, point.B, point.C, point.D, **options)
+    # An error is added to its output, and both enter the state, which is drawn from [x, y, e].
+    direct = np.eye(model.lags.n_outputs)
+    effects = np.vstack([np.zeros((len(space), len(direct))), direct, direct])
+    options["inputs"] = [f"e_{output}" for output in options["outputs"]]
+    return ct.ss(point.A, effects[space.state_sources], point.C, direct, **options)
 
 
 def to_control_module(model: Model, *, name: str = "narx") -> str:
@@ -103,19 +115,15 @@ def to_control_module(model: Model, *, name: str = "narx") -> str:
     space, steps = StateSpace(model), form(model)
     lines = []
     for symbol, value in steps.steps:
-        cases = alternatives(value)
-        for index, (condition, code) in enumerate(cases):
-            test = f"{'elif' if index else 'if'} {condition}:" if condition else "else:"
-            lines += [statement(test)] * (len(cases) > 1)
-            lines.append(statement(f"{symbol} = ({code})", 1 + (len(cases) > 1)))
+        lines += _assign(symbol, value)
     variables = (
         f"[{', '.join(map(str, steps.variables))}] = (known[source] for source in REGRESSORS)"
     )
     return _MODULE.format(
         about="\n".join(f"# {line}" for line in headline(model)),
-        regressors=_filled(f"REGRESSORS = {space.regressor_sources.tolist()}", ""),
-        states=_filled(f"STATES = {space.state_sources.tolist()}", ""),
-        variables=_filled(variables, "    "),
+        regressors=_wrap(f"REGRESSORS = {space.regressor_sources.tolist()}", ""),
+        states=_wrap(f"STATES = {space.state_sources.tolist()}", ""),
+        variables=_wrap(variables, "    "),
         steps="\n".join(lines),
         outputs="\n".join(statement(f"{arithmetic(y)},", 2) for y in steps.outputs),
         update="update" if len(space) else None,
@@ -123,7 +131,20 @@ def to_control_module(model: Model, *, name: str = "narx") -> str:
     )
 
 
-def _filled(code: str, indent: str) -> str:
+def _assign(symbol: sympy.Symbol, value: sympy.Expr) -> list[str]:
+    """The lines that set `symbol` to `value`, with a branch for each of its cases."""
+    cases = alternatives(value)
+    if len(cases) == 1:
+        return [statement(f"{symbol} = ({cases[0][1]})")]
+    lines = []
+    for index, (condition, code) in enumerate(cases):
+        keyword = "if" if index == 0 else "elif"
+        test = f"{keyword} {condition}:" if condition else "else:"
+        lines += [statement(test), statement(f"{symbol} = ({code})", 2)]
+    return lines
+
+
+def _wrap(code: str, indent: str) -> str:
     """`code` broken after commas."""
     lines = textwrap.wrap(
         code.replace(" ", "\0").replace(",\0", ", "),

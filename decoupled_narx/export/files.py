@@ -16,11 +16,18 @@ class Format(NamedTuple):
     """A kind of file: its usual suffix, and its content for a model and a name.
 
     The `signature` is a pattern that the whole of such a file matches, and no other file.
+    `is_reserved` tells the names that the other tool keeps for itself.
     """
 
     suffix: str
     content: Callable[[Model, str], str]
     signature: str
+    is_reserved: Callable[[str], bool] = lambda name: False
+
+
+def _is_reserved_in_c(name: str) -> bool:
+    """Whether the library of ISO C or POSIX has, or may have, a ``name_init`` of its own."""
+    return re.fullmatch("atomic|cnd|mtx|sem|(posix|pthread)_.*", name) is not None
 
 
 _MARK = "Made by decoupled-narx."
@@ -33,16 +40,19 @@ FORMATS = {
         ".c",
         lambda model, name: export.to_c(model, name=name),
         rf"{_C_COMMENT}.*\n#include <math.h>\n.*",
+        _is_reserved_in_c,
     ),
     "c-header": Format(
         ".h",
         lambda model, name: export.to_c_header(model, name=name),
         rf"{_C_COMMENT}.*\n#endif\n",
+        _is_reserved_in_c,
     ),
     "casadi": Format(
         ".casadi",
         lambda model, name: _serialize_casadi(model, name),
         rf"[a-p]*{_CASADI_MARK}",
+        lambda name: not require("casadi").Function.check_name(name),
     ),
     "control": Format(
         ".py",
@@ -69,11 +79,12 @@ def write(
     format : {"c", "c-header", "casadi", "control", "latex"}, optional
         By default it follows from the suffix: .c, .h, .casadi, .py or .tex.
     name : str, optional
-        The name of the functions or the system. By default it is made from the file's name.
+        The name of the functions or the system. By default it is made from the file's name,
+        after ``narx_`` if the other tool would not take that.
     """
     kind = FORMATS[choose_format(path, format)]
     if name is None:
-        name = _derive_name(path)
+        name = _derive_name(path, kind)
     write_atomically(path, kind.content(model, name))
 
 
@@ -90,9 +101,12 @@ def choose_format(path: PathLike, format: str | None) -> str:
     return format
 
 
-def _derive_name(path: PathLike) -> str:
+def _derive_name(path: PathLike, kind: Format) -> str:
     words = re.findall("[A-Za-z0-9]+", Path(path).stem)
-    return "_".join(words if words and words[0][0].isalpha() else ["narx", *words])
+    name = "_".join(words)
+    if name[:1].isalpha() and not kind.is_reserved(name):
+        return name
+    return "_".join(["narx", *words])
 
 
 def _serialize_casadi(model: Model, name: str) -> str:

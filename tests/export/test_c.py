@@ -77,3 +77,11 @@ def test_a_program_links_against_the_header_and_starts_from_rest(tmp_path):
     subprocess.run(command, cwd=tmp_path, check=True)
     printed = subprocess.check_output([tmp_path / "main"], text=True).split()
     np.testing.assert_allclose(np.array(printed, float), model.simulate(np.ones(5)), atol=1e-13)
+
+
+@pytest.mark.parametrize("stem", ["int", "main", "atomic", "sem", "pthread mutex"])
+def test_a_file_name_that_c_reserves_still_compiles(stem, tmp_path):
+    dn.export.write(planted_model(), tmp_path / f"{stem}.c")
+    headers = ["-include", "stdatomic.h", "-include", "semaphore.h", "-include", "pthread.h"]
+    done = subprocess.run(["cc", "-fsyntax-only", *headers, tmp_path / f"{stem}.c"])
+    assert done.returncode == 0

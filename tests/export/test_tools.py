@@ -79,6 +79,26 @@ def test_a_linear_model_needs_no_operating_point():
     np.testing.assert_allclose(response.ravel(), model.simulate(u) - model.simulate(0 * u))
 
 
+@pytest.mark.parametrize(("outputs", "noise"), [(1, 0), (2, 0), (1, 2), (2, 1)])
+def test_a_linearised_time_series_is_driven_by_its_errors(outputs, noise):
+    model = planted_model(inputs=0, outputs=outputs, noise=noise, branches=0)
+    system = dn.export.to_control_linear(model)
+    assert system.input_labels == [f"e_{name}" for name in model.output_names]
+    space, errors = dn.StateSpace(model), np.random.default_rng(0).normal(size=(20, outputs))
+    states = control.forced_response(system, inputs=errors.T, squeeze=False).states.T
+    quiet = driven = np.zeros(len(space))
+    for state, e in zip(states, errors, strict=True):
+        np.testing.assert_allclose(state, driven - quiet, atol=1e-12)
+        quiet, driven = space.step(quiet, [], 0 * e), space.step(driven, [], e)
+    np.testing.assert_array_equal(system.D, np.eye(outputs))
+
+
+def test_a_first_order_time_series_keeps_its_pole():
+    model = dn.Model(dn.Lags.of(1, 0, n_inputs=0), dn.DecoupledFunction.affine([[0.9]]))
+    system = dn.export.to_control_linear(model)
+    np.testing.assert_allclose([system.poles()[0], system.dcgain()], [0.9, 10])
+
+
 def test_names_that_differ_only_in_dots_are_refused():
     model = replace(planted_model(inputs=2), input_names=("a.b", "a_b"))
     with pytest.raises(ValueError, match="dots"):
@@ -97,7 +117,8 @@ def test_files_take_their_format_and_name_from_the_path(tmp_path):
     dn.export.write(model, tmp_path / "2nd try.C")
     dn.export.write(model, tmp_path / "equations.txt", "latex")
     assert (tmp_path / "2nd try.C").read_text("utf-8") == dn.export.to_c(model, name="narx_2nd_try")
-    assert (tmp_path / "equations.txt").read_text("utf-8") == model.to_latex()
+    latex = (tmp_path / "equations.txt").read_text("utf-8")
+    assert latex == "% Made by decoupled-narx.\n" + model.to_latex()
 
 
 @pytest.mark.parametrize(
@@ -106,6 +127,7 @@ def test_files_take_their_format_and_name_from_the_path(tmp_path):
         ("model.xyz", {}, r"end the name in one of \.c"),
         ("model.c", {"format": "fortran"}, "format must be one of"),
         ("model.c", {"name": "two words"}, "name must be a letter"),
+        ("model.casadi", {"name": "jac"}, "CasADi reserves the name 'jac'"),
     ],
 )
 def test_a_bad_request_writes_nothing(file, options, message, tmp_path):
