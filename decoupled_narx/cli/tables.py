@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 import decoupled_narx as dn
 
 if TYPE_CHECKING:
-    from decoupled_narx.base.arrays import Array
+    from numpy.typing import ArrayLike
 
 # Digits of the padded exponent. No double needs more than three.
 _EXPONENT_DIGITS = {"simulate": 4, "demo": 5}
@@ -26,7 +26,7 @@ _CHARACTERS_OF_ROWS = b"0123456789.+-eENa,\r\n"
 _LONGEST_HEADER = 2**20
 
 
-def format_table(columns: Mapping[str, "Array"], command: str) -> bytes:
+def format_table(columns: Mapping[str, "ArrayLike"], command: str) -> bytes:
     """What `write_csv` writes for `columns`, with the mark of `command`."""
     with tempfile.TemporaryDirectory() as folder:
         dn.write_csv(draft := Path(folder, "table.csv"), columns)

@@ -1,9 +1,12 @@
 import json
 import os
+import runpy
 import sys
 from importlib import metadata
 from pathlib import Path
+from unittest.mock import Mock
 
+import casadi
 import pytest
 
 import decoupled_narx as dn
@@ -83,7 +86,7 @@ def test_an_output_never_replaces_an_input(shell, record, line, source, link):
     assert Path(source).read_bytes() == before
 
 
-def test_demo(shell):
+def test_demo(shell, monkeypatch):
     done = shell("demo --json")
     result = json.loads(done.stdout)
     assert "identify" in done.stderr
@@ -93,3 +96,17 @@ def test_demo(shell):
     assert Path("demo/overview.png").read_bytes().startswith(b"\x89PNG")
     again = shell.json("simulate demo/model.json demo/test.csv --y-init 50")
     assert again["scores"]["fit"]["displacement"] > 97
+
+    assert "--force" in shell.refusal("simulate demo/model.json demo/test.csv -o demo/train.csv")
+    monkeypatch.setattr(dn, "identify", Mock(side_effect=ValueError("its own files are accepted")))
+    assert "its own files are accepted" in shell.refusal("demo")
+    Path("demo/test.csv").write_text("mine")
+    assert "its own files are accepted" in shell.refusal("demo --force")
+
+
+@pytest.mark.parametrize("name", ["jac", "hess", "null", "int", "class"])
+def test_export_takes_a_file_name_that_is_reserved(shell, model, name):
+    shell(f"export model.json --out {name}.casadi")
+    assert casadi.Function.load(f"{name}.casadi").name_out() == ["x_next", "y"]
+    shell(f"export model.json --out {name}.py")
+    assert runpy.run_path(f"{name}.py")["system"].name == name
