@@ -68,14 +68,14 @@ def test_linearised_system_follows_small_deviations():
     assert (system.dt, system.input_labels) == (0.01, ["valve_1"])
     deviation = np.append(np.zeros(100), 1e-6 * np.random.default_rng(0).normal(size=30))
     y = model.simulate(0.4 + deviation)
-    linear = control.forced_response(system, inputs=deviation[100:]).outputs.T
+    linear = control.forced_response(system, None, deviation[100:]).outputs.T
     np.testing.assert_allclose(linear, y[100:] - y[99], atol=1e-10)
 
 
 def test_a_linear_model_needs_no_operating_point():
     model = planted_model(branches=0)
     u = planted_record(model, 20).inputs
-    response = control.forced_response(dn.export.to_control_linear(model), inputs=u.T).outputs
+    response = control.forced_response(dn.export.to_control_linear(model), None, u.T).outputs
     np.testing.assert_allclose(response.ravel(), model.simulate(u) - model.simulate(0 * u))
 
 
@@ -85,7 +85,7 @@ def test_a_linearised_time_series_is_driven_by_its_errors(outputs, noise):
     system = dn.export.to_control_linear(model)
     assert system.input_labels == [f"e_{name}" for name in model.output_names]
     space, errors = dn.StateSpace(model), np.random.default_rng(0).normal(size=(20, outputs))
-    states = control.forced_response(system, inputs=errors.T, squeeze=False).states.T
+    states = control.forced_response(system, None, errors.T, squeeze=False).states.T
     quiet = driven = np.zeros(len(space))
     for state, e in zip(states, errors, strict=True):
         np.testing.assert_allclose(state, driven - quiet, atol=1e-12)
