@@ -92,6 +92,10 @@ def _planted_rows() -> Iterator[list[object]]:
         "`decouple(f, r)`": ours,
         "`decouple(f)`": lambda f, r: dn.decouple(f).function,
         **{f'`method="{name}"`': partial(ours, method=name) for name in METHODS[:-1]},
+        **{
+            f'`method="hessian", solver="{name}"`': partial(ours, method="hessian", solver=name)
+            for name in ("als", "als-lm")
+        },
         "`parafac`, defaults": _parafac,
         "`parafac`, 2,000 iterations": partial(_parafac, n_iter_max=2000, tol=0),
     }
@@ -108,6 +112,7 @@ def _planted_rows() -> Iterator[list[object]]:
 
 def _parafac(f: dn.Polynomial, r: int, **options: float) -> dn.DecoupledFunction:
     """TensorLy's W and V from the Jacobians (Hessians for one output), then least squares."""
+    from tensorly.cp_tensor import cp_normalize
     from tensorly.decomposition import parafac
 
     m, n = f.n_inputs, f.n_outputs
@@ -116,11 +121,11 @@ def _parafac(f: dn.Polynomial, r: int, **options: float) -> dn.DecoupledFunction
     init = "svd" if r <= tensor[..., 0].size else "random"  # its default start fails past that
     try:
         with warnings.catch_warnings(action="ignore"):
-            W, V, _ = parafac(tensor, r, init=init, random_state=0, **options).factors
+            W, V, _ = cp_normalize(parafac(tensor, r, init=init, random_state=0, **options)).factors
     except np.linalg.LinAlgError:
         return dn.DecoupledFunction.affine(np.zeros((n, m)))
-    W = W / np.linalg.norm(W, axis=0) if n > 1 else np.ones((1, r))
-    V = V / np.linalg.norm(V, axis=0)
+    if n == 1:  # the first factor of the Hessians is V again
+        W = np.ones((1, r))
     powers = (z @ V)[:, :, None] ** np.arange(f.degree + 1)
     design = np.einsum("oi,kip->koip", W, powers).reshape(len(z) * n, -1)
     coefficients = np.linalg.lstsq(design, f(z).ravel())[0]

@@ -33,30 +33,38 @@ class Compressed:
 
     @classmethod
     def of(cls, tensor: Array, reference: float = 0.0) -> "Compressed":
-        """Compress `tensor` (N, ...), overwriting it. Rounding is judged beside `reference` too."""
+        """Compress `tensor` (N, ...), overwriting it. Rounding is judged beside `reference` too.
+
+        This is a blocked randomised range finder. Random mixtures of the remainder's columns
+        extend the span, which doubles each round, until only rounding error remains. An SVD of
+        the coordinates then sorts the span and truncates it.
+        """
         rest = tensor.reshape(len(tensor), -1)
-        left = float(np.linalg.norm(rest))
-        reference = max(reference, left)
+        remainder = float(np.linalg.norm(rest))
+        reference = max(reference, remainder)
         span, rows = np.empty((len(rest), 0)), np.empty((0, rest.shape[1]))
+        full_rank = min(rest.shape)
         rng = np.random.default_rng(0)  # the result does not depend on the sketch
-        while left > _ROUNDING * reference and (room := min(rest.shape) - len(rows)):
-            width = min(max(len(rows), _FIRST_BLOCK), room)
+        while remainder > _ROUNDING * reference and len(rows) < full_rank:
+            width = min(max(len(rows), _FIRST_BLOCK), full_rank - len(rows))
             block = rest @ rng.standard_normal((rest.shape[1], width))
             block = np.linalg.qr(np.hstack([span, block]))[0][:, len(rows) :]
-            found = block.T @ rest
+            coordinates = block.T @ rest
             for part in row_blocks(*rest.shape):
-                rest[part] -= block[part] @ found
-            span, rows = np.hstack([span, block]), np.vstack([rows, found])
-            before, left = left, float(np.linalg.norm(rest))
-            if before / 4 < left < _NOISE * reference:
+                rest[part] -= block[part] @ coordinates
+            span, rows = np.hstack([span, block]), np.vstack([rows, coordinates])
+            previous, remainder = remainder, float(np.linalg.norm(rest))
+            has_stalled = remainder > previous / 4
+            if has_stalled and remainder < _NOISE * reference:
                 break
-        turn, sizes, _ = np.linalg.svd(rows, full_matrices=False)
-        turn = turn[:, sizes > max(_ROUNDING * reference, left)]
+        rotation, singular_values, _ = np.linalg.svd(rows, full_matrices=False)
+        rotation = rotation[:, singular_values > max(_ROUNDING * reference, remainder)]
         # Fixed signs keep the random starts that are drawn from the core reproducible.
-        turn = turn * np.where(rng.standard_normal(len(span)) @ span @ turn < 0, -1, 1)
-        core = (turn.T @ rows).reshape(turn.shape[1], *tensor.shape[1:])
+        signs = np.where(rng.standard_normal(len(span)) @ span @ rotation < 0, -1, 1)
+        rotation = rotation * signs
+        core = (rotation.T @ rows).reshape(rotation.shape[1], *tensor.shape[1:])
         size = float(np.linalg.norm(core))
-        return cls(span @ turn, core / (size or 1.0), size)
+        return cls(span @ rotation, core / (size or 1.0), size)
 
     @property
     def order(self) -> int:
@@ -69,11 +77,15 @@ class Compressed:
         return self.core.reshape(len(self.core), np.prod(self.core.shape[1:]))
 
     def least_rank(self, error: float) -> int:
-        """No CPD of a lower rank than this comes within the relative `error`."""
-        return max((int(np.sum(tail > error)) for tail in self._tails), default=0)
+        """No CPD of a lower rank than this comes within the relative `error`.
+
+        A CPD of rank r unfolds to matrices of rank r, which cannot beat their truncated SVD.
+        """
+        ranks = [int(np.count_nonzero(errors > error)) for errors in self._truncation_errors]
+        return max(ranks, default=0)
 
     @cached_property
-    def _tails(self) -> list[Array]:
+    def _truncation_errors(self) -> list[Array]:
         """For each way to unfold the core to a matrix, the error of its best fit of each rank."""
         if self.size == 0:
             return []

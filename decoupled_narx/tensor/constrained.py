@@ -3,6 +3,7 @@
 One implementation serves values (d = 0), Jacobians, Hessians, and any weighted sum of them. Each
 branch has one row of unknowns, (w_i, v_i, b_i, c_i), where c_i weighs the members of the basis.
 The c_i are linear, so they are solved for at every point and left undamped in every step.
+For Hessians and polynomial branches this is the CPD of Karami and Westwick (2019).
 """
 
 from dataclasses import dataclass
@@ -16,14 +17,14 @@ from decoupled_narx.functions.decoupled import DecoupledFunction
 from decoupled_narx.optimize.equations import NormalEquations, solve_gram
 from decoupled_narx.optimize.solver import Solution
 from decoupled_narx.tensor.compression import Compressed
-from decoupled_narx.tensor.descent import Fit, descend
+from decoupled_narx.tensor.descent import Iterate, descend
 from decoupled_narx.tensor.target import Design, Residual, Target
 from decoupled_narx.tensor.terms import Terms, unit_rows
 from decoupled_narx.tensor.unstructured import free_factor
 
 _TANH_GAINS = (0.35, 0.6, 1.0, 1.7, 3.0)  # of a variable with unit spread
 _TANH_CENTERS = np.linspace(-1.5, 1.5, 7)
-_SETTLING = 20  # steps
+_TANH_STEPS = 20  # to refine one unit from its best place on that grid
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,20 +39,20 @@ class ConstrainedProblem:
     basis: Basis
     smoothing: float = 0.0
 
-    def start(self, w: Array, v: Array, *, settle: bool = False) -> Array:
+    def start(self, w: Array, v: Array, *, refine_tanh: bool = False) -> Array:
         """The rows of unknowns for these directions, each branch placed over the points.
 
-        With `settle`, each tanh unit is also fitted to its column of the free factor.
+        With `refine_tanh`, each tanh unit is also fitted to its column of the free factor.
         """
         v = unit_rows(v)
         if self.basis.family == "tanh":
             tensor = self.targets[-1].tensor
             free = free_factor(tensor, Terms(w, v, tensor.order)) @ tensor.span.T
             lines = np.array(
-                [self._place_tanh(*pair, settle) for pair in zip(v, free, strict=True)]
+                [self._place_tanh(*pair, refine_tanh) for pair in zip(v, free, strict=True)]
             )
         else:
-            lines = self._span_points(v)
+            lines = self._scale_to_points(v)
         return np.hstack([w, lines, np.zeros((len(w), len(self.basis)))])
 
     def solve(self, start: Array, max_iterations: int) -> Solution:
@@ -70,12 +71,12 @@ class ConstrainedProblem:
         rows = x.reshape(-1, n + m + 1 + len(self.basis))
         return rows[:, :n], rows[:, n : n + m + 1], rows[:, n + m + 1 :]
 
-    def evaluate(self, x: Array, ridge: float = 0.0) -> Fit:
+    def evaluate(self, x: Array, ridge: float = 0.0) -> Iterate:
         """The fit with the best c_i for the other unknowns in `x`."""
         w, lines, c = self.split(x)
         w = unit_rows(w)
         if self.basis.family == "polynomial":  # any placing is as good, so take the best scaled
-            lines = self._span_points(lines[:, :-1])
+            lines = self._scale_to_points(lines[:, :-1])
         s = lines @ self._inputs
         v = lines[:, :-1]
         designs = [Design(t, Terms(w, v, t.tensor.order), self.basis, s) for t in self.targets]
@@ -86,7 +87,8 @@ class ConstrainedProblem:
         misfit = sum(residual.misfit for residual in residuals) + penalty @ c.ravel() ** 2
         energy = sum(residual.energy for residual in residuals)
         rows = np.hstack([w, lines, c])
-        return Fit(rows.ravel(), float(misfit), energy, partial(self._linearize, rows, residuals))
+        linearize = partial(self._linearize, rows, residuals)
+        return Iterate(rows.ravel(), float(misfit), energy, linearize)
 
     def _linearize(self, rows: Array, residuals: list[Residual], ridge: float) -> NormalEquations:
         gram, gradient = np.zeros((rows.size, rows.size)), np.zeros(rows.shape)
@@ -95,10 +97,11 @@ class ConstrainedProblem:
             residual.add_equations(blocks, gradient, self._inputs, ridge)
         if self.smoothing:
             self._add_penalty(rows, blocks, gradient)
+        # All w share one damping weight, and all lines another. The c_i are not damped.
         metric = np.zeros(rows.shape)
-        diagonals = self.split(gram.diagonal())
-        for damped, diagonal in zip(self.split(metric)[:2], diagonals, strict=False):
-            damped[:] = diagonal.mean()
+        w_metric, line_metric, _ = self.split(metric)
+        w_diagonal, line_diagonal, _ = self.split(gram.diagonal())
+        w_metric[:], line_metric[:] = w_diagonal.mean(), line_diagonal.mean()
         return NormalEquations(gram, gradient.ravel(), metric.ravel())
 
     def _penalty(self, lines: Array) -> Array:
@@ -122,23 +125,25 @@ class ConstrainedProblem:
         """The points as columns, above a row of ones."""
         return np.vstack([self.points.T, np.ones(len(self.points))])
 
-    def _span_points(self, v: Array) -> Array:
+    def _scale_to_points(self, v: Array) -> Array:
         """The lines along `v` that run from -1 to 1 over the points."""
         x = v @ self._inputs[:-1]
         low, high = x.min(axis=1, keepdims=True), x.max(axis=1, keepdims=True)
         return np.hstack([2 * v, -(high + low)]) / np.where(high > low, high - low, 1.0)
 
-    def _place_tanh(self, direction: Array, column: Array, settle: bool) -> Array:
+    def _place_tanh(self, direction: Array, column: Array, refine: bool) -> Array:
         """The line along `direction` whose tanh unit best matches `column` (N,), from a grid."""
         target, x = self.targets[-1], self.points @ direction
         order = target.tensor.order
         grid = np.array([(gain, -gain * at) for gain in _TANH_GAINS for at in _TANH_CENTERS])
-        units = target.nonlinear(self.basis.matrix(grid[:, :1] * x + grid[:, 1:], order)[..., 0])
+        units = target.remove_affine(
+            self.basis.matrix(grid[:, :1] * x + grid[:, 1:], order)[..., 0]
+        )
         gain, shift = grid[np.argmax(np.abs(unit_rows(units) @ column))]
-        if settle and column.any():
+        if refine and column.any():
             alone = Compressed.of(column.reshape(-1, 1, *[1] * order).copy())
             problem = ConstrainedProblem(
                 x[:, None], (Target(alone, target.affine, 1.0),), self.basis
             )
-            _, gain, shift, _ = problem.solve(np.array([1, gain, shift, 0]), _SETTLING).value
+            _, gain, shift, _ = problem.solve(np.array([1, gain, shift, 0]), _TANH_STEPS).value
         return np.append(gain * direction, shift)

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from decoupled_narx.base.arrays import Array, real_array, whole_number
+from decoupled_narx.base.arrays import Array, one_of, real_array, whole_number
 from decoupled_narx.base.limits import MAX_BRANCHES, MAX_PARAMETERS, check_limit
 from decoupled_narx.optimize.solver import Status
 from decoupled_narx.tensor.compression import Compressed
 from decoupled_narx.tensor.starts import pencil_start, random_start
-from decoupled_narx.tensor.unstructured import fit_unstructured, free_factor
+from decoupled_narx.tensor.unstructured import SOLVERS, Solver, fit_unstructured, free_factor
 
 if TYPE_CHECKING:
     from tensorly.cp_tensor import CPTensor
@@ -51,7 +51,13 @@ class Decomposition:
 
 
 def cpd(
-    tensor: ArrayLike, rank: int, *, restarts: int = 10, max_iterations: int = 100, seed: int = 0
+    tensor: ArrayLike,
+    rank: int,
+    *,
+    solver: Solver = "lm",
+    restarts: int = 10,
+    max_iterations: int = 100,
+    seed: int = 0,
 ) -> Decomposition:
     """Write a tensor as a sum of `rank` terms of rank one.
 
@@ -61,10 +67,13 @@ def cpd(
         As from `jacobian_tensor` or `hessian_tensor`. The two axes of length m share one factor.
     rank : int
         The number of terms, which may exceed any side of the tensor.
+    solver : {"lm", "als", "als-lm"}
+        Levenberg–Marquardt, TensorLy's alternating least squares, or the first started from the
+        result of the second.
     restarts : int
         The most starts. An exact fit ends them.
     max_iterations : int
-        The most steps from each start.
+        The most steps, or sweeps of ALS, from each start.
     seed : int
         Decides the starts.
 
@@ -77,6 +86,7 @@ def cpd(
         raise ValueError(f"tensor must have shape (n, m, N) or (n, m, m, N), not {array.shape}")
     (n, m), rank = array.shape[:2], whole_number(rank, "rank", 1, MAX_BRANCHES)
     check_limit(rank * (n + m), MAX_PARAMETERS, "unknowns", "use a lower rank")
+    one_of(solver, "solver", SOLVERS)
     max_iterations = whole_number(max_iterations, "max_iterations")
     rng = np.random.default_rng(whole_number(seed, "seed"))
 
@@ -85,24 +95,30 @@ def cpd(
     total = float(np.vdot(slices, slices))
     skew = 0.0
     if array.ndim == 4:  # no choice of factors can fit the part that is not symmetric
-        slices -= (uneven := (slices - slices.swapaxes(2, 3)) / 2)
-        skew = float(np.vdot(uneven, uneven))
+        antisymmetric = (slices - slices.swapaxes(2, 3)) / 2
+        slices -= antisymmetric
+        skew = float(np.vdot(antisymmetric, antisymmetric))
     compressed = Compressed.of(slices)
 
     fits = []
     for attempt in range(whole_number(restarts, "restarts", 1)):
-        algebraic = attempt == 0 and compressed.size
-        start = pencil_start(compressed, rank, rng) if algebraic else random_start(n, m, rank, rng)
-        fits.append(fit_unstructured(compressed, *start, max_iterations))
-        if fits[-1][1].cost <= _EXACT:
+        if attempt == 0 and compressed.size > 0:
+            w, v = pencil_start(compressed, rank, rng)
+        else:
+            w, v = random_start(n, m, rank, rng)
+        terms, solution = fit_unstructured(compressed, w, v, max_iterations, solver)
+        fits.append((terms, solution))
+        if solution.cost <= _EXACT:
             break
     terms, solution = min(fits, key=lambda fit: fit[1].cost)
+
     h = free_factor(compressed, terms)
-    left = compressed.size**2 * np.sum((compressed.rows - h.T @ terms.rows) ** 2) + skew
-    first = np.argsort(-np.linalg.norm(h, axis=1), kind="stable")
-    H = peak * compressed.size * compressed.span @ h[first].T
-    error = float(np.sqrt(left / (total or 1.0)))
-    return Decomposition(terms.w[first].T, terms.v[first].T, H, terms.order, error, solution.status)
+    misfit = compressed.size**2 * np.sum((compressed.rows - h.T @ terms.rows) ** 2) + skew
+    error = float(np.sqrt(misfit / total)) if total > 0 else 0.0
+    by_size = np.argsort(-np.linalg.norm(h, axis=1), kind="stable")
+    W, V = terms.w[by_size].T, terms.v[by_size].T
+    H = peak * compressed.size * compressed.span @ h[by_size].T
+    return Decomposition(W, V, H, terms.order, error, solution.status)
 
 
 def cp_tensor(W: Array, V: Array, H: Array, order: int) -> "CPTensor":

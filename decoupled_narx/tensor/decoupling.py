@@ -18,11 +18,12 @@ from decoupled_narx.functions.basis import Basis
 from decoupled_narx.functions.branch import FAMILIES, Family
 from decoupled_narx.tensor.constrained import ConstrainedProblem
 from decoupled_narx.tensor.derivatives import NAMES
-from decoupled_narx.tensor.readable import readable
+from decoupled_narx.tensor.readable import make_readable
 from decoupled_narx.tensor.result import Decoupling
 from decoupled_narx.tensor.sample import Sample
 from decoupled_narx.tensor.search import Search
 from decoupled_narx.tensor.sources import Source, read_source
+from decoupled_narx.tensor.unstructured import SOLVERS, Solver
 
 # The orders of derivative that each method fits, and whether it constrains the last factor.
 _METHODS = {
@@ -36,7 +37,7 @@ METHODS = tuple(_METHODS)
 
 _DEGREE, _KNOTS = 7, 10  # where the map does not say
 _JOINT_ENTRIES, _HESSIAN_ENTRIES = 2_000_000, 25_000_000  # the largest Hessians used by default
-_MOST_SEARCHED = 50
+_MAX_SEARCHED_RANK = 50
 
 
 def decouple(
@@ -46,6 +47,7 @@ def decouple(
     variables: Sequence[Any] | None = None,
     points: ArrayLike | None = None,
     method: str | None = None,
+    solver: Solver = "lm",
     basis: Family = "polynomial",
     degree: int | None = None,
     knots: int | None = None,
@@ -73,6 +75,9 @@ def decouple(
         "jacobian-polynomial" and "hessian-polynomial" hold the last factor to the branches
         throughout, whatever the `basis`. "joint" does so for values, Jacobians and Hessians at
         once, and is the default unless the tensors are large.
+    solver : {"lm", "als", "als-lm"}
+        How a tensor is decomposed freely, as in `cpd`. That is the whole fit for "jacobian" and
+        "hessian". The other methods begin some of their starts with it.
     basis : {"polynomial", "spline", "tanh"}
         The family of the branches.
     degree : int, optional
@@ -106,6 +111,7 @@ def decouple(
            [2.]])
     """
     one_of(method, "method", (None, *METHODS))
+    one_of(solver, "solver", SOLVERS)
     one_of(basis, "basis", FAMILIES)
     for name, value in (("tolerance", tolerance or 0), ("smoothing", smoothing)):
         if not (isinstance(value, Real) and 0 <= value < np.inf):
@@ -116,31 +122,35 @@ def decouple(
     seed = whole_number(seed, "seed")
 
     source = read_source(f, points, variables, polynomial=basis == "polynomial", seed=seed)
-    members = _basis(basis, degree, knots, source)
-    row = source.n_outputs + source.points.shape[1] + 1 + len(members)
-    check_limit((rank or 1) * row, MAX_PARAMETERS, "unknowns", "use fewer branches or variables")
+    members = _make_basis(basis, degree, knots, source)
+    per_branch = source.n_outputs + source.points.shape[1] + 1 + len(members)
+    unknowns = (rank or 1) * per_branch
+    check_limit(unknowns, MAX_PARAMETERS, "unknowns", "use fewer branches or variables")
     method = method or _default_method(source)
     wanted, constrained = _METHODS[method]
-    if not (orders := [order for order in wanted if order in source.orders]):
+    orders = [order for order in wanted if order in source.orders]
+    if not orders:
         raise ValueError(
             f"method={method!r} needs {NAMES[wanted[0]]}, which this map does not provide"
         )
+    if solver != "lm" and orders == [0]:
+        raise ValueError(f"solver={solver!r} needs jacobians or hessians, not values alone")
 
     sample = Sample.of(source.points, source.derivative, min(source.orders), orders)
     penalty = smoothing if basis == "spline" else 0.0
     problem = ConstrainedProblem(sample.points, sample.targets, members, penalty)
     rng = np.random.default_rng([seed, 1])
-    search = Search(sample, problem, constrained, restarts, max_iterations, rng)
+    search = Search(sample, problem, constrained, solver, restarts, max_iterations, rng)
     if rank is None:
         if tolerance is None:
-            usual = 1e-8 if basis == "polynomial" else 1e-2
-            tolerance = max(0.1 * search.affine().error, 1e-8) if source.fitted else usual
-        best, curve = search.over_ranks(tolerance, min(_MOST_SEARCHED, MAX_PARAMETERS // row))
+            tolerance = _default_tolerance(source, basis, search)
+        max_rank = min(_MAX_SEARCHED_RANK, MAX_PARAMETERS // per_branch)
+        best, curve = search.find_rank(tolerance, max_rank)
     else:
-        best, curve = search.with_rank(rank)
+        best, curve = search.fit_rank(rank)
     spare = 0 if rank is None else rank - best.rank
     return Decoupling(
-        function=readable(best, spare, sample, source.points, members, rng),
+        function=make_readable(best, spare, sample, source.points, members, rng),
         error=best.error,
         status=best.status,
         history=tuple(np.sqrt(best.costs).tolist()),
@@ -152,18 +162,27 @@ def decouple(
     )
 
 
-def _basis(family: Family, degree: int | None, knots: int | None, source: Source) -> Basis:
+def _make_basis(family: Family, degree: int | None, knots: int | None, source: Source) -> Basis:
     for name, value, owner in (("degree", degree, "polynomial"), ("knots", knots, "spline")):
         if value is not None and family != owner:
             raise ValueError(f"{name} is a setting of basis={owner!r}, not of basis={family!r}")
-    if family == "polynomial":
-        own = _DEGREE if source.degree is None else max(source.degree, 2)
-        return Basis(family, own if degree is None else degree)
-    return Basis(family, knots=0 if family == "tanh" else _KNOTS if knots is None else knots)
+    if family == "tanh":
+        return Basis(family)
+    if family == "spline":
+        return Basis(family, knots=_KNOTS if knots is None else knots)
+    if degree is None:
+        degree = _DEGREE if source.degree is None else max(source.degree, 2)
+    return Basis(family, degree)
+
+
+def _default_tolerance(source: Source, family: Family, search: Search) -> float:
+    if source.fitted:
+        return max(0.1 * search.fit_affine().error, 1e-8)
+    return 1e-8 if family == "polynomial" else 1e-2
 
 
 def _default_method(source: Source) -> str:
-    """All that is known while that is cheap, then one tensor: Hessians for as long as they fit."""
+    """All known derivatives if the Hessians are small, else Hessians, else Jacobians."""
     count, m = source.points.shape
     entries = count * source.n_outputs * m * m
     if source.orders == (0,) or (len(source.orders) > 1 and entries <= _JOINT_ENTRIES):

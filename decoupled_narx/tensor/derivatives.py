@@ -42,9 +42,11 @@ class Derivatives:
         jacobians: ArrayLike | None = None,
         hessians: ArrayLike | None = None,
     ) -> None:
-        z = checked_points(points)
+        z = check_points(points)
         given = enumerate((values, jacobians, hessians))
-        by_order = {d: _points_first(array, d, *z.shape) for d, array in given if array is not None}
+        by_order = {
+            d: _move_points_first(array, d, *z.shape) for d, array in given if array is not None
+        }
         if not by_order:
             raise ValueError("give at least one of values, jacobians and hessians")
         outputs = {NAMES[order]: array.shape[1] for order, array in by_order.items()}
@@ -95,10 +97,14 @@ def derivative(f: StaticMap, points: Array, order: int) -> Array:
     """The values (N, n), Jacobians (N, n, m) or Hessians (N, n, m, m) of `f`."""
     entries = len(points) * f.n_outputs * f.n_inputs**order
     check_limit(entries, MAX_ENTRIES, "tensor entries", "use fewer points or a Jacobian method")
-    return f(points) if order == 0 else f.jacobian(points) if order == 1 else f.hessian(points)
+    if order == 0:
+        return f(points)
+    if order == 1:
+        return f.jacobian(points)
+    return f.hessian(points)
 
 
-def checked_points(points: ArrayLike) -> Array:
+def check_points(points: ArrayLike) -> Array:
     """The caller's points as (N, m), if there are enough to span the variables."""
     z = columns(real_array(points, "points"))
     if z.ndim != 2 or not 0 < z.shape[1] < len(z):
@@ -108,7 +114,8 @@ def checked_points(points: ArrayLike) -> Array:
     return z
 
 
-def _points_first(values: ArrayLike, order: int, count: int, variables: int) -> Array:
+def _move_points_first(values: ArrayLike, order: int, count: int, variables: int) -> Array:
+    """The caller's derivatives as (N, n, m, …), from any layout that `Derivatives` allows."""
     array = real_array(values, NAMES[order])
     inner = (variables,) * order
     for candidate in (array, np.moveaxis(np.atleast_1d(array), -1, 0)):

@@ -1,8 +1,9 @@
-"""The descent that every CPD here uses, which keeps the terms from cancelling each other.
+"""Levenberg–Marquardt for a CPD, regularised so that the terms do not cancel each other.
 
 A tensor need not have a best approximation of a given rank: terms can grow without bound while they
-cancel. So the terms' own sums of squares, their *energy*, are added to the misfit with a weight,
-the *ridge*, that falls in step with the misfit. An exact fit stays exact.
+cancel. So the cost is ``misfit + ridge · energy``, where the *energy* is the sum of the terms'
+squared norms. Before each step the ridge is lowered to ``0.05 · misfit / max(energy, 1)`` if that
+is less. It vanishes with the misfit, so an exact fit stays exact.
 """
 
 from collections.abc import Callable
@@ -19,7 +20,7 @@ _SHARE = 0.05  # of the misfit, that the penalty may add
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
+class Iterate:
     """A CPD at `x`, with sums of squares relative to the tensor's."""
 
     x: Array
@@ -28,22 +29,24 @@ class Fit:
     linearize: Callable[[float], NormalEquations]  # of misfit + ridge · energy, given the ridge
 
 
-def descend(evaluate: Callable[[Array, float], Fit], start: Array, max_iterations: int) -> Solution:
+def descend(
+    evaluate: Callable[[Array, float], Iterate], start: Array, max_iterations: int
+) -> Solution:
     """Minimise from `start`. `evaluate` takes the unknowns and the ridge."""
     ridge = _SHARE * evaluate(start, 0.0).misfit
 
-    def point(x: Array) -> Point:
-        fit = evaluate(x, ridge)
+    def evaluate_point(x: Array) -> Point:
+        iterate = evaluate(x, ridge)
 
         def linearize() -> NormalEquations:
             nonlocal ridge  # it only falls, so every accepted step lowers the cost
-            ridge = min(ridge, _SHARE * fit.misfit / max(fit.energy, 1.0))
-            return fit.linearize(ridge)
+            ridge = min(ridge, _SHARE * iterate.misfit / max(iterate.energy, 1.0))
+            return iterate.linearize(ridge)
 
-        return Point(fit.x, fit.misfit + ridge * fit.energy, linearize)
+        return Point(iterate.x, iterate.misfit + ridge * iterate.energy, linearize)
 
     return levenberg_marquardt(
-        point,
+        evaluate_point,
         start,
         max_iterations=max_iterations,
         tolerance=_PROGRESS,

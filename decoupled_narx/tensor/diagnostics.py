@@ -45,27 +45,47 @@ class Diagnostics:
     @classmethod
     def of(cls, f: DecoupledFunction, points: Array, order: int) -> "Diagnostics":
         """Examine `f` over `points` (N, m), as found from derivatives of `order`."""
-        used = np.array([g.pieces.any() for g in f.branches], dtype=bool)
-        centered = points - points.mean(axis=0)
-        x = unit_rows(f.V.T @ centered.T) * used[:, None]
-        pairs = np.argwhere(np.triu(np.abs(x @ x.T) > _PARALLEL, 1))
-
-        affine = np.column_stack([np.ones(len(points)), unit_rows(centered.T).T])
-        g = f.branch_values(points)
-        g -= affine @ np.linalg.lstsq(affine, g)[0]
-        w = f.W / np.where((spread := spread_of(f(points))) > 0, spread, np.inf)[:, None]
-        products = g.T @ g * (w.T @ w) / len(points)
-        own = products.diagonal()
-        in_pairs = (own[:, None] + own + 2 * products).min(axis=1, initial=products.sum())
-        cancelling = own > _CANCELLING**2 * in_pairs + _NEGLIGIBLE**2
-
-        curvature = f.branch_values(points, 2)
-        quadratic = curvature.std(axis=0) < _NEGLIGIBLE * np.abs(curvature.mean(axis=0))
+        unused = tuple(i for i, g in enumerate(f.branches) if not g.pieces.any())
         return cls(
             uniqueness_bound(f.n_inputs, f.n_outputs, order),
-            tuple((int(i), int(j)) for i, j in pairs),
-            *(tuple(np.flatnonzero(mask).tolist()) for mask in (cancelling, quadratic, ~used)),
+            parallel=tuple(
+                pair for pair in _find_parallel(f, points) if not set(pair) & set(unused)
+            ),
+            cancelling=_find_cancelling(f, points),
+            quadratic=_find_quadratic(f, points),
+            unused=unused,
         )
+
+
+def _find_parallel(f: DecoupledFunction, points: Array) -> list[tuple[int, int]]:
+    """The pairs i < j whose variables x_i and x_j are nearly perfectly correlated."""
+    x = unit_rows(f.V.T @ (points - points.mean(axis=0)).T)
+    is_parallel = np.abs(x @ x.T) > _PARALLEL
+    return [(int(i), int(j)) for i, j in np.argwhere(np.triu(is_parallel, 1))]
+
+
+def _find_cancelling(f: DecoupledFunction, points: Array) -> tuple[int, ...]:
+    """The branches whose nonlinear part is far larger than its sum with one other, or with all."""
+    centered = points - points.mean(axis=0)
+    affine = np.column_stack([np.ones(len(points)), unit_rows(centered.T).T])
+    g = f.branch_values(points)
+    g -= affine @ np.linalg.lstsq(affine, g)[0]
+    spread = spread_of(f(points))
+    w = f.W / np.where(spread > 0, spread, np.inf)[:, None]
+
+    products = g.T @ g * (w.T @ w) / len(points)
+    alone = products.diagonal()  # mean squares, like the sums below
+    in_pairs = alone[:, None] + alone + 2 * products
+    smallest_sum = in_pairs.min(axis=1, initial=products.sum())
+    is_cancelling = alone > _CANCELLING**2 * smallest_sum + _NEGLIGIBLE**2
+    return tuple(np.flatnonzero(is_cancelling).tolist())
+
+
+def _find_quadratic(f: DecoupledFunction, points: Array) -> tuple[int, ...]:
+    """The branches whose second derivative is a constant other than zero."""
+    curvature = f.branch_values(points, 2)
+    is_quadratic = curvature.std(axis=0) < _NEGLIGIBLE * np.abs(curvature.mean(axis=0))
+    return tuple(np.flatnonzero(is_quadratic).tolist())
 
 
 def uniqueness_bound(m: int, n: int, order: int) -> int:

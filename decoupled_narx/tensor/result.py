@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from decoupled_narx.base.arrays import Array
+from decoupled_narx.base.console import for_console
 from decoupled_narx.functions.branch import Branch
 from decoupled_narx.functions.decoupled import DecoupledFunction
 from decoupled_narx.optimize.solver import Status
@@ -69,62 +70,65 @@ class Decoupling:
         return Diagnostics.of(self.function, self.points, self.order)
 
     def __repr__(self) -> str:
-        return f"Decoupling({self.function!r}, error={self.error:.1e}, {self.status})"
+        return for_console(f"Decoupling({self.function!r}, error={self.error:.1e}, {self.status})")
 
     def __str__(self) -> str:
         f, r = self.function, len(self.function.branches)
         names = [str(z) for z in self.variables or (f"z{j + 1}" for j in range(f.n_inputs))]
         calls = [f"g{i + 1}(x{i + 1})" for i in range(r)]
-        lines = [
-            f"{r} branch{'es' * (r != 1)}, relative error {self.error:.1e} "
-            f"({self.method}, {self.status})",
-            "",
-        ]
+        count = "1 branch" if r == 1 else f"{r} branches"
+        lines = [f"{count}, relative error {self.error:.1e} ({self.method}, {self.status})", ""]
         for k, (w, a, c) in enumerate(zip(f.W, f.A, f.c, strict=True), start=1):
-            lines.append(f"f{k} = {_sum([*w, *a, c], [*calls, *names, ''])}")
+            lines.append(f"f{k} = {_format_sum([*w, *a, c], [*calls, *names, ''])}")
         for i, (v, g) in enumerate(zip(f.V.T, f.branches, strict=True), start=1):
-            lines += ["", f"x{i} = {_sum(v, names)}", f"g{i}(x) = {_branch(g)}"]
+            lines += ["", f"x{i} = {_format_sum(v, names)}", f"g{i}(x) = {_format_branch(g)}"]
         notes = self._notes()
-        return "\n".join(lines + [""] * bool(notes) + notes)
+        if notes:
+            lines += ["", *notes]
+        return for_console("\n".join(lines))
 
     def _notes(self) -> list[str]:
         found = self.diagnostics
-        notes = [f"Nearly parallel: {_listed(pair)}." for pair in found.parallel]
+        notes = [f"Nearly parallel: {_format_names(pair)}." for pair in found.parallel]
         if found.cancelling:
-            notes.append(f"Large and cancelling each other: {_listed(found.cancelling)}.")
+            notes.append(f"Large and cancelling each other: {_format_names(found.cancelling)}.")
         if len(found.quadratic) > 1:
-            notes.append(f"Quadratic, so perhaps not unique: {_listed(found.quadratic)}.")
+            notes.append(f"Quadratic, so perhaps not unique: {_format_names(found.quadratic)}.")
         if found.unused:
-            notes.append(f"Not needed: {_listed(found.unused)}.")
-        if len(self.function.branches) - len(found.unused) > (bound := found.uniqueness_bound):
+            notes.append(f"Not needed: {_format_names(found.unused)}.")
+        used, bound = len(self.function.branches) - len(found.unused), found.uniqueness_bound
+        if used > bound:
             notes.append(f"Past the uniqueness bound of {bound}: other branches may fit as well.")
         return notes
 
 
-def _branch(g: Branch) -> str:
+def _format_branch(g: Branch) -> str:
     if g.family == "spline":
         knots = g.center + g.scale * np.linspace(-1, 1, len(g.pieces) + 1)[1:-1]
         return f"cubic spline with {len(knots)} knots from {knots[0]:.4g} to {knots[-1]:.4g}"
-    line = _sum([1 / g.scale, -g.center / g.scale], ["x", ""])
+    line = _format_sum([1 / g.scale, -g.center / g.scale], ["x", ""])
     if g.family == "tanh":
-        return _sum(g.pieces[0, 1:], [f"tanh({line})"])
+        return _format_sum(g.pieces[0, 1:], [f"tanh({line})"])
     s = "x" if line == "x" else "s"
     powers = ["", s, *(f"{s}^{power}" for power in range(2, g.degree + 1))][: g.degree + 1]
-    return _sum(g.pieces[0, ::-1], powers[::-1]) + ("" if s == "x" else f", where s = {line}")
+    polynomial = _format_sum(g.pieces[0, ::-1], powers[::-1])
+    return polynomial if s == "x" else f"{polynomial}, where s = {line}"
 
 
-def _sum(coefficients: Iterable[float], terms: Sequence[str]) -> str:
+def _format_sum(coefficients: Iterable[float], terms: Sequence[str]) -> str:
     """Such as ``2 a - b + 0.5``; an empty term stands for 1."""
     text = ""
     for coefficient, term in zip(coefficients, terms, strict=True):
-        if coefficient:
-            size = f"{abs(coefficient):.6g}"
-            signs = (" + ", " - ") if text else ("", "-")
-            text += signs[int(coefficient < 0)] + (
-                term if term and size == "1" else f"{size} {term}".strip()
-            )
+        if coefficient == 0:
+            continue
+        size = f"{abs(coefficient):.6g}"
+        product = term if term and size == "1" else f"{size} {term}".strip()
+        if text:
+            text += f" - {product}" if coefficient < 0 else f" + {product}"
+        else:
+            text = f"-{product}" if coefficient < 0 else product
     return text or "0"
 
 
-def _listed(branches: Iterable[int]) -> str:
+def _format_names(branches: Iterable[int]) -> str:
     return ", ".join(f"g{i + 1}" for i in branches)

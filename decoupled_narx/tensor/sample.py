@@ -43,26 +43,29 @@ class Sample:
     def of(
         cls, points: Array, evaluate: Callable[[int], Array], lowest: int, orders: Collection[int]
     ) -> "Sample":
-        """Whiten the derivatives that `evaluate` gives at `points`, for each of `orders`."""
+        """Whiten the derivatives that `evaluate` gives at `points`, for each of `orders`.
+
+        `lowest` is the lowest order that it can give.
+        """
         reference = evaluate(lowest)
         whitening = Whitening.of(points)
         white = whitening(points)
         count = len(white)
         back = np.asarray(np.linalg.lstsq(white, points - whitening.mean)[0], dtype=np.float64)
-        reference = _whitened(reference, back)
+        reference = _whiten(reference, back)
         scales = _output_sizes(reference)
         reference = reference / scales.reshape(-1, *[1] * lowest)
         affine = np.linalg.qr(np.column_stack([np.ones(count), white]))[0]
         targets = []
         for order in sorted(orders):
-            tensor = _whitened(evaluate(order), back)
+            tensor = _whiten(evaluate(order), back)
             tensor /= scales.reshape(-1, *[1] * order)
             size = max(float(np.linalg.norm(tensor)), np.sqrt(count))
-            span = affine[:, : (affine.shape[1], 1, 0)[order]]
+            span = _affine_span(affine, order)
             if span.size:
                 tensor -= np.tensordot(span, np.tensordot(span.T, tensor, 1), 1)
             targets.append(Target(Compressed.of(tensor, size), span, _WEIGHTS[order]))
-        kept = [target for target in targets if target.tensor.size]
+        kept = [target for target in targets if target.tensor.size > 0]
         total = sum(target.weight for target in kept)
         shares = tuple(Target(t.tensor, t.affine, t.weight / total) for t in kept)
         return cls(whitening, white, scales, reference, shares)
@@ -72,23 +75,23 @@ class Sample:
         """The relative error that rounding alone can cause, as beside a large constant."""
         return _ROUNDING * max(float(np.abs(self.reference).max(initial=0)), 1.0)
 
-    def complete(self, function: DecoupledFunction) -> tuple[DecoupledFunction, float]:
+    def fit_affine_part(self, function: DecoupledFunction) -> tuple[DecoupledFunction, float]:
         """Give the branches of `function` their best affine part; and the relative error."""
         order = self.reference.ndim - 2
         rest = self.reference - derivative(function, self.points, order)
         A, c = function.A, function.c
-        if order < 2:
+        if order == 0:
             mean = rest.mean(axis=0)
-            rest = rest - mean
-            if order == 0:
-                slopes = np.linalg.lstsq(self.points, rest)[0]
-                A, c, rest = A + slopes.T, c + mean, rest - self.points @ slopes
-            else:
-                A = A + mean
+            slopes = np.linalg.lstsq(self.points, rest - mean)[0]
+            A, c = A + slopes.T, c + mean
+            rest = rest - mean - self.points @ slopes
+        elif order == 1:
+            mean = rest.mean(axis=0)
+            A, rest = A + mean, rest - mean
         error = float(np.linalg.norm(rest) / np.sqrt(len(rest) * len(self.scales)))
         return DecoupledFunction(function.V, function.W, function.branches, A, c), error
 
-    def in_user_units(self, function: DecoupledFunction) -> DecoupledFunction:
+    def to_user_units(self, function: DecoupledFunction) -> DecoupledFunction:
         """The map of the user's variables that equals `function` of the whitened ones."""
         scales, matrix = self.scales[:, None], self.whitening.matrix.T
         scaled = DecoupledFunction(
@@ -101,7 +104,16 @@ class Sample:
         return scaled.substitute(matrix, -matrix @ self.whitening.mean)
 
 
-def _whitened(tensor: Array, back: Array) -> Array:
+def _affine_span(affine: Array, order: int) -> Array:
+    """The columns of `affine`, which span 1 and z, that ``c + A z`` adds to this derivative."""
+    if order == 0:
+        return affine
+    if order == 1:
+        return affine[:, :1]  # the constant A
+    return affine[:, :0]
+
+
+def _whiten(tensor: Array, back: Array) -> Array:
     """A copy of `tensor` (N, n, m, …), with derivatives taken along the rows of `back` (q, m)."""
     order = tensor.ndim - 2
     result = np.empty((*tensor.shape[:2], *[len(back)] * order))
@@ -118,6 +130,8 @@ def _output_sizes(tensor: Array) -> Array:
     flat = tensor.reshape(*tensor.shape[:2], -1 if tensor.size else 0)
     peak = np.abs(flat).max(axis=(0, 2), initial=0)
     peak = np.where(peak > 0, peak, 1.0)
-    flat = (flat - flat.mean(axis=0) if tensor.ndim == 2 else flat) / peak[:, None]
+    if tensor.ndim == 2:
+        flat = flat - flat.mean(axis=0)
+    flat = flat / peak[:, None]  # so that the squares cannot overflow
     sizes = np.sqrt((flat**2).sum(axis=2).mean(axis=0))
     return peak * np.where(sizes > _ROUNDING, sizes, 1.0)

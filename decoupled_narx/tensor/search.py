@@ -1,4 +1,4 @@
-"""The search over starts, and over the number of branches."""
+"""The multi-start search for one number of branches (the rank), and the search over ranks."""
 
 from dataclasses import dataclass, replace
 
@@ -11,15 +11,19 @@ from decoupled_narx.tensor.constrained import ConstrainedProblem
 from decoupled_narx.tensor.sample import Sample
 from decoupled_narx.tensor.starts import pencil_start, random_start
 from decoupled_narx.tensor.terms import Terms
-from decoupled_narx.tensor.unstructured import fit_unstructured
+from decoupled_narx.tensor.unstructured import Solver, fit_unstructured
 
 _EXACT = 1e-10  # no other start could do better in any way that matters
-_MOST_STARTS, _FEW_STARTS = 40, 3
+_MAX_STARTS = 40
+_EXTRA_STARTS = 3  # to improve on a fit that already meets the goal
 _WORK = 3e9  # the multiplications in one step of every start, which limits the default starts
-_BRIEF, _HOPEFUL = 8, 25  # the steps at each rank on the way up, below and from the least rank
+_STEPS_BELOW_BOUND = 8  # while adding branches, at a rank that is too low to meet the goal
+_STEPS_FROM_BOUND = 25  # and at a rank that may meet it
 _REPEATS = 4  # this many independent starts that end like the best show it to be the global one
-_ALIKE, _ALIKE_UNFINISHED = 1.02, 2.0  # ratios of errors
-_PATIENCE, _GAIN = 3, 0.9  # the rank stops growing once this many branches gain less than this
+_SAME_MINIMUM = 1.02  # a start ends like the best if its error is within this factor,
+_SAME_MINIMUM_UNCONVERGED = 2.0  # or within this one if it ran out of steps
+_PATIENCE = 3  # the rank stops growing once this many more branches
+_GAIN = 0.9  # leave more than this share of the error
 _CANCELLING = 10.0  # the branches' energy over that of their sum
 
 
@@ -45,139 +49,192 @@ class Search:
     sample: Sample
     problem: ConstrainedProblem
     constrained: bool
+    solver: Solver
     restarts: int | None
     max_iterations: int
     rng: np.random.Generator
 
-    def affine(self) -> Candidate:
+    def fit_affine(self) -> Candidate:
         """The fit with no branches."""
         shape = len(self.sample.scales), self.sample.points.shape[1]
-        return Candidate(*self.sample.complete(DecoupledFunction.affine(np.zeros(shape))))
+        return Candidate(*self.sample.fit_affine_part(DecoupledFunction.affine(np.zeros(shape))))
 
-    def with_rank(self, rank: int) -> tuple[Candidate, dict[int, float]]:
-        """The best fit with `rank` branches, or with fewer if those are plainly exact too."""
+    def fit_rank(self, rank: int) -> tuple[Candidate, dict[int, float]]:
+        """The best fit with `rank` branches, and the error at each rank that was tried.
+
+        If that fit is exact, the lower bound on the rank is tried too, and is kept if it is exact.
+        """
         if rank == 0 or not self.sample.targets:
-            best = self.affine()
+            best = self.fit_affine()
             return best, {0: best.error}
         goal = max(_EXACT, self.sample.rounding)
-        best = self._best(rank, self._starts(rank), goal)
+        best = self._multistart(rank, self._count_starts(rank), goal)
         errors = {rank: best.error}
-        if best.error <= goal and 0 < (least := self._least_rank(goal)) < rank:
-            fewer = self._best(least, min(self._starts(least), _FEW_STARTS), goal)
-            errors = {least: fewer.error, **errors}
-            best = fewer if fewer.error <= goal else best
-        best = self._calmest(best, goal)
-        return best, errors | {best.rank: best.error}
+        if best.error <= goal:
+            bound = self._rank_bound(goal)
+            if 0 < bound < rank:
+                smaller = self._multistart(
+                    bound, min(self._count_starts(bound), _EXTRA_STARTS), goal
+                )
+                errors = {bound: smaller.error, **errors}
+                if smaller.error <= goal:
+                    best = smaller
+        best = self._reduce_cancellation(best, goal)
+        errors[best.rank] = best.error
+        return best, errors
 
-    def over_ranks(self, tolerance: float, most: int) -> tuple[Candidate, dict[int, float]]:
-        """Add branches quickly until `tolerance` is met, then try hard to do with fewer."""
+    def find_rank(self, tolerance: float, max_rank: int) -> tuple[Candidate, dict[int, float]]:
+        """The fit of the lowest rank that meets `tolerance`, and the error at each rank tried.
+
+        Short fits add one branch at a time until the tolerance is met. Full multi-starts then
+        lower the rank for as long as it stays met. If it is never met, the result is the lowest
+        rank whose error is close to the least.
+        """
         goal = max(tolerance, self.sample.rounding)
-        fits, least = [self.affine()], self._least_rank(goal)
-        while fits[-1].error > goal and len(fits) <= most and self.sample.targets:
-            fits.append(self._grow(fits[-1], goal, hopeful=len(fits) >= least))
-            if len(fits) > max(_PATIENCE, least) and _stalled(fits):
+        bound = self._rank_bound(goal)
+        fits = [self.fit_affine()]  # by rank
+        while fits[-1].error > goal and fits[-1].rank < max_rank and self.sample.targets:
+            rank = len(fits)
+            fits.append(self._add_branch(fits[-1], goal, may_meet_goal=rank >= bound))
+            if rank >= max(_PATIENCE, bound) and _has_stalled(fits):
                 break
         if fits[-1].error <= goal:
             best = fits[-1]
-            for rank in reversed(range(max(least, 1), best.rank)):
-                fits[rank] = self._best(rank, self._starts(rank), goal, fits[rank])
+            for rank in reversed(range(max(bound, 1), best.rank)):
+                fits[rank] = self._multistart(rank, self._count_starts(rank), goal, fits[rank])
                 if fits[rank].error > goal:
                     break
                 best = fits[rank]
-            best = replace(self._calmest(best, goal), status=Status.CONVERGED)
+            best = replace(self._reduce_cancellation(best, goal), status=Status.CONVERGED)
         else:
-            lowest = min(fit.error for fit in fits)
-            best = next(fit for fit in fits if _GAIN * fit.error <= lowest)
+            least_error = min(fit.error for fit in fits)
+            best = next(fit for fit in fits if _GAIN * fit.error <= least_error)
             best = replace(best, status=Status.ITERATION_LIMIT)
         return best, {fit.rank: fit.error for fit in (*fits, best)}
 
-    def _least_rank(self, error: float) -> int:
-        """A bound from the tensors, with a margin as derivatives err more than values."""
+    def _rank_bound(self, error: float) -> int:
+        """A lower bound on the rank for `error`, with a margin as derivatives err more."""
         return max((t.tensor.least_rank(100 * error) for t in self.sample.targets), default=0)
 
-    def _starts(self, rank: int) -> int:
+    def _count_starts(self, rank: int) -> int:
+        """The caller's number of starts, or as many as `_WORK` allows."""
+        if self.restarts is not None:
+            return self.restarts
         count, m = self.sample.points.shape
         unknowns = rank * (m + len(self.sample.scales) + len(self.problem.basis))
-        work = (len(self.sample.targets) * count + unknowns) * unknowns**2
-        return self.restarts or int(np.clip(_WORK // work, 1, _MOST_STARTS))
+        work_per_step = (len(self.sample.targets) * count + unknowns) * unknowns**2
+        return int(np.clip(_WORK // work_per_step, 1, _MAX_STARTS))
 
-    def _best(
+    def _multistart(
         self, rank: int, starts: int, goal: float, best: Candidate | None = None
     ) -> Candidate:
-        """The best of `best` and up to `starts` further fits."""
-        floors = []  # for each independent start, the lowest error that it counts as a repeat of
+        """The best of `best` and up to `starts` further fits.
+
+        The first start is algebraic. After it, odd starts redraw one branch of the best fit, and
+        even ones are random; every other random one begins with an unstructured CPD. The starts
+        end at the `goal`, or once `_REPEATS` independent ones have ended like the best.
+        """
+        thresholds = []  # an independent start ends like any best whose error is above its own
         for attempt in range(starts):
-            fit = self._attempt(rank, attempt, best)
-            best = fit if best is None or fit.error < best.error else best
-            if attempt % 2 == 0:
+            is_independent = attempt % 2 == 0
+            if best is not None and not is_independent:
+                fit = self._fit(*self._redraw_branch(best))
+            elif attempt == 0:
+                fit = self._fit_from_pencil(rank)
+            else:
+                fit = self._fit(*self._draw_start(rank), unstructured_first=attempt % 4 == 2)
+            if best is None or fit.error < best.error:
+                best = fit
+            if is_independent:
                 converged = fit.status == Status.CONVERGED
-                floors.append(fit.error / (_ALIKE if converged else _ALIKE_UNFINISHED))
-            if best.error <= goal or sum(floor < best.error for floor in floors) >= _REPEATS:
+                factor = _SAME_MINIMUM if converged else _SAME_MINIMUM_UNCONVERGED
+                thresholds.append(fit.error / factor)
+            repeats = [threshold for threshold in thresholds if threshold < best.error]
+            if best.error <= goal or len(repeats) >= _REPEATS:
                 break
         assert best is not None
         return best
 
-    def _attempt(self, rank: int, attempt: int, best: Candidate | None) -> Candidate:
-        """An algebraic start, then by turns the best fit with a branch redrawn and a random one."""
+    def _fit_from_pencil(self, rank: int) -> Candidate:
+        """The fit from the algebraic start, or from a random one if only values are known."""
         tensor = self.sample.targets[-1].tensor
-        if attempt == 0 and tensor.order:
-            return self._fit(*pencil_start(tensor, rank, self.rng), free_first=True)
-        w, v = self._random(rank)
-        if attempt % 2 and best is not None:
-            # A branch far weaker or far stronger than the others is the likeliest to be wrong.
-            sizes = np.log(self._products(best).diagonal() + 1e-300) / 2
-            kept = np.argsort(np.abs(sizes - np.median(sizes)) + self.rng.gumbel(size=rank))[:-1]
-            w[:-1], v[:-1] = best.function.W.T[kept], best.function.V.T[kept]
-        return self._fit(w, v, free_first=attempt % 4 == 2)
+        if tensor.order == 0:
+            return self._fit(*self._draw_start(rank))
+        return self._fit(*pencil_start(tensor, rank, self.rng), unstructured_first=True)
 
-    def _grow(self, fit: Candidate, goal: float, *, hopeful: bool) -> Candidate:
-        """A quick fit with one more branch, and a fresh start too if that could meet the goal."""
-        quick = replace(
-            self, max_iterations=min(self.max_iterations, _HOPEFUL if hopeful else _BRIEF)
-        )
-        w, v = self._random(fit.rank + 1)
+    def _redraw_branch(self, fit: Candidate) -> tuple[Array, Array]:
+        """The directions of `fit`, with one branch replaced by a random one.
+
+        A branch far weaker or far stronger than the others is the likeliest to be wrong. Each is
+        chosen with odds equal to the factor between its size and the median (the Gumbel-max rule).
+        """
+        w, v = self._draw_start(fit.rank)
+        log_sizes = np.log(self._branch_products(fit).diagonal() + 1e-300) / 2
+        log_odds = np.abs(log_sizes - np.median(log_sizes))
+        kept = np.argsort(log_odds + self.rng.gumbel(size=fit.rank))[:-1]
+        w[:-1], v[:-1] = fit.function.W.T[kept], fit.function.V.T[kept]
+        return w, v
+
+    def _add_branch(self, fit: Candidate, goal: float, *, may_meet_goal: bool) -> Candidate:
+        """A short fit from `fit` plus a random branch.
+
+        Where the rank `may_meet_goal`, the algebraic start is tried first, and the better is kept.
+        """
+        steps = _STEPS_FROM_BOUND if may_meet_goal else _STEPS_BELOW_BOUND
+        short = replace(self, max_iterations=min(self.max_iterations, steps))
+        w, v = self._draw_start(fit.rank + 1)
         w[:-1], v[:-1] = fit.function.W.T, fit.function.V.T
-        fits = [quick._attempt(len(v), 0, None)] if hopeful else []
-        if not fits or fits[0].error > goal:
-            fits.append(quick._fit(w, v))
-        return min(fits, key=lambda fit: fit.error)
+        if not may_meet_goal:
+            return short._fit(w, v)
+        algebraic = short._fit_from_pencil(fit.rank + 1)
+        if algebraic.error <= goal:
+            return algebraic
+        return min(algebraic, short._fit(w, v), key=lambda candidate: candidate.error)
 
-    def _calmest(self, best: Candidate, goal: float) -> Candidate:
-        """Of a few fits that all meet the goal, the one whose branches cancel the least."""
-
-        def cancellation(fit: Candidate) -> float:
-            products = self._products(fit)
-            return float(products.trace() / max(products.sum(), 1e-300))
-
-        if best.rank > 1 and best.error <= goal:
-            for _ in range(min(self._starts(best.rank) - 1, _FEW_STARTS)):
-                if cancellation(best) < _CANCELLING:
-                    break
-                if (fit := self._fit(*self._random(best.rank))).error <= goal:
-                    best = min(best, fit, key=cancellation)
+    def _reduce_cancellation(self, best: Candidate, goal: float) -> Candidate:
+        """Of `best` and a few more fits that meet the goal, the one whose branches cancel least."""
+        if best.rank <= 1 or best.error > goal:
+            return best
+        for _ in range(min(self._count_starts(best.rank) - 1, _EXTRA_STARTS)):
+            if self._cancellation(best) < _CANCELLING:
+                break
+            fit = self._fit(*self._draw_start(best.rank))
+            if fit.error <= goal:
+                best = min(best, fit, key=self._cancellation)
         return best
 
-    def _products(self, fit: Candidate) -> Array:
-        """The inner products of the branches' Hessian tensors."""
+    def _cancellation(self, fit: Candidate) -> float:
+        """``Σ ‖T_i‖² / ‖Σ T_i‖²`` for the branches' Hessian tensors T_i."""
+        products = self._branch_products(fit)
+        return float(products.trace() / max(products.sum(), 1e-300))
+
+    def _branch_products(self, fit: Candidate) -> Array:
+        """The inner products (r, r) of the branches' Hessian tensors."""
         f = fit.function
         h = f.branch_values(self.sample.points, 2)
         return h.T @ h * Terms(f.W.T, f.V.T, 2).gram
 
-    def _random(self, rank: int) -> tuple[Array, Array]:
+    def _draw_start(self, rank: int) -> tuple[Array, Array]:
         return random_start(len(self.sample.scales), self.sample.points.shape[1], rank, self.rng)
 
-    def _fit(self, w: Array, v: Array, *, free_first: bool = False) -> Candidate:
-        """One descent from `w` and `v`, which may begin with the last factor left free."""
+    def _fit(self, w: Array, v: Array, *, unstructured_first: bool = False) -> Candidate:
+        """One descent from `w` and `v`. A constrained one may begin with an unstructured CPD."""
         problem, tensor = self.problem, self.sample.targets[-1].tensor
-        if not self.constrained or (free_first and tensor.order):
-            terms, free = fit_unstructured(tensor, w, v, self.max_iterations)
-            w, v = terms.w, terms.v
-        start = problem.start(w, v, settle=not self.constrained)
-        solution = problem.solve(start, self.max_iterations if self.constrained else 0)
-        function, error = self.sample.complete(problem.function(solution.value))
-        reported = solution if self.constrained else free
-        return Candidate(function, error, reported.status, reported.history)
+        if self.constrained:
+            if unstructured_first and tensor.order > 0:
+                terms, _ = fit_unstructured(tensor, w, v, self.max_iterations, self.solver)
+                w, v = terms.w, terms.v
+            descent = problem.solve(problem.start(w, v), self.max_iterations)
+            unknowns = descent.value
+        else:
+            terms, descent = fit_unstructured(tensor, w, v, self.max_iterations, self.solver)
+            start = problem.start(terms.w, terms.v, refine_tanh=True)
+            unknowns = problem.solve(start, max_iterations=0).value  # fits the branches alone
+        function, error = self.sample.fit_affine_part(problem.function(unknowns))
+        return Candidate(function, error, descent.status, descent.history)
 
 
-def _stalled(fits: list[Candidate]) -> bool:
-    return min(fit.error for fit in fits[-_PATIENCE:]) > _GAIN * fits[-1 - _PATIENCE].error
+def _has_stalled(fits: list[Candidate]) -> bool:
+    """Whether the last `_PATIENCE` branches together gained too little."""
+    before, recent = fits[-1 - _PATIENCE], fits[-_PATIENCE:]
+    return min(fit.error for fit in recent) > _GAIN * before.error

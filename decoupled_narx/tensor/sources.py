@@ -16,7 +16,7 @@ from decoupled_narx.tensor.derivatives import (
     MAX_ENTRIES,
     NAMES,
     Derivatives,
-    checked_points,
+    check_points,
     derivative,
 )
 
@@ -67,7 +67,7 @@ def read_source(
         if points is not None:
             raise ValueError("Derivatives hold their own points; leave out `points`")
         n = next(iter(f.by_order.values())).shape[1]
-        names = _counted(variables, f.points.shape[1])
+        names = _check_names(variables, f.points.shape[1])
         return Source(f.points, f.by_order.__getitem__, n, tuple(f.by_order), variables=names)
     if hasattr(f, "sample_points"):
         points = f.sample_points(_MODEL_POINTS, seed) if points is None else points
@@ -75,25 +75,25 @@ def read_source(
         source = read_source(f.function, points, variables, polynomial=polynomial, seed=seed)
         return replace(source, fitted=True)
     if not isinstance(f, StaticMap):
-        expressions, variables = _formulas(f, variables)
+        expressions, variables = _read_formulas(f, variables)
         if not polynomial:
-            z = _points(points, np.zeros(len(variables)), seed)
+            z = _choose_points(points, np.zeros(len(variables)), seed)
             evaluate = partial(_differentiate, expressions, variables, z)
-            orders = (0, 1) if _kinked(expressions) else (0, 1, 2)
+            orders = (0, 1) if _has_kinks(expressions) else (0, 1, 2)
             return Source(z, evaluate, len(expressions), orders, variables=tuple(variables))
         f = Polynomial.from_sympy(expressions, variables)
-    z = _points(points, f.center, seed)
-    names = _counted(variables, f.n_inputs)
+    z = _choose_points(points, f.center, seed)
+    names = _check_names(variables, f.n_inputs)
     return Source(z, partial(derivative, f, z), f.n_outputs, degree=f.degree, variables=names)
 
 
-def _counted(variables: Sequence[Any] | None, m: int) -> tuple[Any, ...] | None:
+def _check_names(variables: Sequence[Any] | None, m: int) -> tuple[Any, ...] | None:
     if variables is not None and len(variables) != m:
         raise ValueError(f"the map has {m} variables, but `variables` names {len(variables)}")
     return None if variables is None else tuple(variables)
 
 
-def _points(points: ArrayLike | None, center: Array, seed: int) -> Array:
+def _choose_points(points: ArrayLike | None, center: Array, seed: int) -> Array:
     """The caller's points, or uncorrelated ones that fill the cube within 1 of `center`."""
     m = len(center)
     if points is None:
@@ -101,26 +101,25 @@ def _points(points: ArrayLike | None, center: Array, seed: int) -> Array:
         left, _, right = np.linalg.svd(z - z.mean(axis=0), full_matrices=False)
         z = left @ right
         return center + z / np.abs(z).max()
-    z = checked_points(points)
+    z = check_points(points)
     if z.shape[1] != m:
         raise ValueError(f"points must have shape (N, {m}), one column per variable, not {z.shape}")
     return z
 
 
-def _formulas(f: Any, variables: Sequence[Any] | None) -> tuple[list[Any], list[Any]]:
+def _read_formulas(f: Any, variables: Sequence[Any] | None) -> tuple[list[Any], list[Any]]:
     """The expressions in `f`, and their variables: those given, or all symbols by name."""
     import sympy
 
     items = list(f) if isinstance(f, list | tuple | sympy.MatrixBase) else [f]
-    if not any(isinstance(item, sympy.Expr) for item in items) or not all(
-        isinstance(item, sympy.Expr | int | float) for item in items
-    ):
+    has_formula = any(isinstance(item, sympy.Expr) for item in items)
+    all_readable = all(isinstance(item, sympy.Expr | int | float) for item in items)
+    if not (has_formula and all_readable):
         raise ValueError(f"f must be {_KINDS}, not {type(f).__name__}")
     expressions = [sympy.sympify(item, strict=True) for item in items]
     symbols = set().union(*(expression.free_symbols for expression in expressions))
-    variables = (
-        sorted(symbols, key=lambda s: (len(str(s)), str(s))) if variables is None else variables
-    )
+    if variables is None:
+        variables = sorted(symbols, key=lambda s: (len(str(s)), str(s)))  # z2 before z10
     if unknown := sorted(map(str, symbols - set(variables))):
         raise ValueError(f"{', '.join(unknown)} must be among the variables, or be given a value")
     if len(variables) == 0:
@@ -128,7 +127,7 @@ def _formulas(f: Any, variables: Sequence[Any] | None) -> tuple[list[Any], list[
     return expressions, list(variables)
 
 
-def _kinked(expressions: list[Any]) -> bool:
+def _has_kinks(expressions: list[Any]) -> bool:
     """Whether the slope may jump, which Hessians at single points would not show."""
     import sympy
 

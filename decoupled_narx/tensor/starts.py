@@ -32,7 +32,9 @@ def pencil_start(tensor: Compressed, rank: int, rng: np.random.Generator) -> tup
         pencil = first if tensor.order == 2 else first @ first.T
     roots, vectors = np.linalg.eig(pencil)
     w, v = random_start(n, m, rank, rng)
-    v[: len(roots)] = unit_rows(np.where(roots.imag < 0, vectors.imag, vectors.real).T @ leading.T)
+    # A complex pair of eigenvectors gives two real directions: its real and its imaginary part.
+    real_vectors = np.where(roots.imag < 0, vectors.imag, vectors.real)
+    v[: len(roots)] = unit_rows(real_vectors.T @ leading.T)
     w[: len(roots)] = _output_weights(tensor, v[: len(roots)])
     return w, v
 

@@ -13,7 +13,7 @@ import numpy as np
 from decoupled_narx.base.arrays import Array
 from decoupled_narx.functions.basis import Basis
 from decoupled_narx.tensor.compression import Compressed, row_blocks
-from decoupled_narx.tensor.terms import Terms, ridged, unit_rows
+from decoupled_narx.tensor.terms import Terms, add_ridge, unit_rows
 
 _ROUNDING = 1e-14
 
@@ -30,7 +30,7 @@ class Target:
     affine: Array
     weight: float
 
-    def nonlinear(self, rows: Array) -> Array:
+    def remove_affine(self, rows: Array) -> Array:
         """The part of `rows` (·, N) that no affine map explains."""
         return rows - rows @ self.affine @ self.affine.T if self.affine.size else rows
 
@@ -41,7 +41,7 @@ class Design:
     def __init__(self, target: Target, terms: Terms, basis: Basis, s: Array) -> None:
         self.target, self.terms, self.basis, self.s = target, terms, basis, s
         members = self.derivatives(terms.order)
-        flat = target.nonlinear(members.reshape(-1, s.shape[1]))
+        flat = target.remove_affine(members.reshape(-1, s.shape[1]))
         self.members: Array = flat.reshape(members.shape)
         self.products: Array = (flat @ flat.T).reshape(members.shape[:2] * 2)
 
@@ -52,7 +52,7 @@ class Design:
     def coefficient_equations(self, ridge: float) -> tuple[Array, Array]:
         """The normal equations of all c_i."""
         tensor, weight = self.target.tensor, self.target.weight
-        gram = self.products * ridged(weight * self.terms.gram, ridge)[:, None, :, None]
+        gram = self.products * add_ridge(weight * self.terms.gram, ridge)[:, None, :, None]
         along = weight * self.terms.rows @ tensor.rows.T @ tensor.span.T
         right = (self.members @ along[:, :, None]).ravel()
         return gram.reshape(len(right), -1), right
@@ -84,7 +84,7 @@ class Residual:
         of_h, of_k = slice(n, None), slice(n + m)  # the unknowns that move h_i, and k_i
         slopes = (self.c[:, None] @ design.derivatives(terms.order + 1))[:, 0]
 
-        pairs = ridged(np.full((r, r), target.weight), ridge)
+        pairs = add_ridge(np.full((r, r), target.weight), ridge)
         own = self._sensitivity_products(slopes, inputs)
         with_h = np.einsum("iajb,jb->iaj", own[..., m + 1 :], self.c) * pairs[:, None]
         cross = with_h[..., None] * terms.mixed.transpose(2, 0, 1)[:, None]
@@ -106,20 +106,22 @@ class Residual:
         """∂h_i · ∂h_j in the unknowns (v, b, c), summed over the points block by block."""
         design, affine = self.design, self.design.target.affine
         (r, p, count), width = design.members.shape, len(inputs)
-        # The slopes may span few shapes, and for the Hessians of cubics just one.
-        shapes = unit_rows(slopes)
-        strengths, turn = np.linalg.eigh(shapes @ shapes.T)
-        turn = turn[:, strengths >= _ROUNDING * strengths[-1]]
-        shapes, mixing = turn.T @ shapes, np.linalg.norm(slopes, axis=1)[:, None] * turn
+        # Factor slopes = mixing @ shapes, with as few shapes as the rank of the slopes, and sum
+        # over the shapes instead. The Hessians of cubics have just one.
+        unit_slopes = unit_rows(slopes)
+        eigenvalues, eigenvectors = np.linalg.eigh(unit_slopes @ unit_slopes.T)
+        eigenvectors = eigenvectors[:, eigenvalues >= _ROUNDING * eigenvalues[-1]]
+        shapes = eigenvectors.T @ unit_slopes
+        mixing = np.linalg.norm(slopes, axis=1)[:, None] * eigenvectors
 
         size, members = len(shapes) * width, design.members.reshape(r * p, count)
         lines, mixed = np.zeros((size, size)), np.zeros((size, r * p))
         explained = np.zeros((size, affine.shape[1]))
         for block in row_blocks(count, size):
-            moves = (shapes[:, None, block] * inputs[:, block]).reshape(size, -1)
-            lines += moves @ moves.T
-            mixed += moves @ members[:, block].T
-            explained += moves @ affine[block]
+            sensitivities = (shapes[:, None, block] * inputs[:, block]).reshape(size, -1)
+            lines += sensitivities @ sensitivities.T
+            mixed += sensitivities @ members[:, block].T
+            explained += sensitivities @ affine[block]
         if affine.size:
             lines -= explained @ explained.T
 

@@ -5,6 +5,7 @@ derivatives ∂k_i in the unknowns (w_i, v_i), follow from WᵀW and VᵀV alone
 decomposition here forms its Jacobian.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -42,13 +43,17 @@ class Terms:
         return np.concatenate([by_w, by_v], axis=1)
 
     def tangent_gram(self, weights: Array) -> Array:
-        """``weights[i, j] · ∂k_i · ∂k_j``, of shape (r, n + m, r, n + m)."""
+        """``weights[i, j] · ∂k_i · ∂k_j``, of shape (r, n + m, r, n + m).
+
+        With p(t) = tᵈ at t = v_i · v_j, the (w, w) block is p·I, the (v, w) block is p′·v_j w_iᵀ,
+        and the (v, v) block is (w_i · w_j)(p′·I + p″·v_j v_iᵀ).
+        """
         (r, n), m = self.w.shape, self.v.shape[1]
         both = weights * (self.w @ self.w.T)
         gram = np.zeros((r, n + m, r, n + m))
         v_j = self.v.T[None, :, :, None]
-        gram[:, n:, :, n:] = v_j * _spread(both * self._power(2), self.v)
-        gram[:, n:, :, :n] = v_j * _spread(weights * self._power(1), self.w)
+        gram[:, n:, :, n:] = v_j * _weigh_rows(both * self._power(2), self.v)
+        gram[:, n:, :, :n] = v_j * _weigh_rows(weights * self._power(1), self.w)
         gram[:, :n, :, n:] = gram[:, n:, :, :n].transpose(2, 3, 0, 1)
         diagonal = np.einsum("iaja->aij", gram)
         diagonal[:n] += weights * self._power(0)
@@ -68,11 +73,10 @@ class Terms:
 
     def _power(self, times: int) -> Array:
         """(v_i · v_j)ᵈ, differentiated `times` times in that product."""
-        factor = (1, self.order, self.order * (self.order - 1))[times]
-        return factor * (self.v @ self.v.T) ** max(self.order - times, 0)
+        return math.perm(self.order, times) * (self.v @ self.v.T) ** max(self.order - times, 0)
 
 
-def ridged(products: Array, ridge: float) -> Array:
+def add_ridge(products: Array, ridge: float) -> Array:
     """Inner products (r, r) of terms, with each term's product with itself raised by `ridge`."""
     return products * (1 + ridge * np.eye(len(products)))
 
@@ -83,6 +87,6 @@ def unit_rows(matrix: Array) -> Array:
     return matrix / np.where(lengths > 0, lengths, 1.0)
 
 
-def _spread(weights: Array, rows: Array) -> Array:
+def _weigh_rows(weights: Array, rows: Array) -> Array:
     """``weights[i, j] · rows[i, b]`` on the axes (i, 1, j, b)."""
     return weights[:, None, :, None] * rows[:, None, None, :]

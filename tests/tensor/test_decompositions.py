@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import sympy
 import tensorly
+from tensorly.cp_tensor import CPTensor, cp_normalize, cp_permute_factors
 from tensorly.metrics import congruence_coefficient
 
 import decoupled_narx as dn
@@ -16,7 +17,7 @@ from decoupled_narx.tensor.derivatives import derivative
 from decoupled_narx.tensor.diagnostics import uniqueness_bound
 from decoupled_narx.tensor.sample import Sample
 from decoupled_narx.tensor.terms import Terms, unit_rows
-from decoupled_narx.tensor.unstructured import _evaluate
+from decoupled_narx.tensor.unstructured import SOLVERS, _evaluate
 
 BASES = [Basis("polynomial", 5), Basis("spline", knots=3), Basis("tanh")]
 
@@ -63,18 +64,51 @@ def test_cpd_recovers_planted_factors(build, m, n, r):
     np.testing.assert_allclose(tensorly.cp_to_tensor(result.factors), tensor, atol=1e-7)
 
 
+@pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.parametrize("order", [1, 2])
+def test_every_solver_recovers_all_factors_past_the_algebraic_start(solver, order):
+    f, z = planted(4, 4, 5, degree=5), normal(200, 4)
+    truth = CPTensor((None, [f.W, *[f.V] * order, f.branch_values(z, order)]))
+    result = dn.cpd(tensorly.cp_to_tensor(truth), 5, solver=solver, max_iterations=5000)
+    assert result.error < 1e-9
+    assert result.status == "converged"
+    truth = cp_normalize(truth)
+    found, _ = cp_permute_factors(truth, cp_normalize(result.factors))
+    np.testing.assert_allclose(found.weights, truth.weights, rtol=1e-6)
+    for factor, true_factor in zip(found.factors, truth.factors, strict=True):
+        np.testing.assert_allclose(np.abs(np.sum(factor * true_factor, axis=0)), 1, atol=1e-9)
+
+
+def test_als_says_when_it_runs_out_of_sweeps():
+    tensor = dn.jacobian_tensor(planted(4, 3, 5), normal(200, 4))
+    errors = []
+    for sweeps in 0, 1, 5:
+        result = dn.cpd(tensor, 5, solver="als", restarts=1, max_iterations=sweeps)
+        assert result.status == "iteration limit"
+        errors.append(result.error)
+    assert errors[0] > errors[1] > errors[2]
+
+
+def test_cpd_names_the_solvers():
+    with pytest.raises(ValueError, match="solver must be one of 'lm', 'als', 'als-lm'"):
+        dn.cpd(np.ones((2, 2, 2)), 1, solver="newton")
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
 @pytest.mark.parametrize("shape", [(3, 4, 50), (2, 3, 3, 50)])
-def test_cpd_reports_its_true_error(shape):
+def test_cpd_reports_its_true_error(shape, solver):
     tensor = normal(*shape)
-    result = dn.cpd(tensor, 2, restarts=2)
+    result = dn.cpd(tensor, 2, solver=solver, restarts=2)
     left = np.linalg.norm(tensorly.cp_to_tensor(result.factors) - tensor)
     assert result.error == pytest.approx(left / np.linalg.norm(tensor))
 
 
 @pytest.mark.parametrize("shape", [(3, 3, 5), (1, 3, 3, 5), (1, 1, 1)])
 @pytest.mark.parametrize("entry", [1.0, 0.0, 1e200])
-def test_cpd_of_a_constant_tensor_at_rank_two(shape, entry):
-    result = dn.cpd(np.full(shape, entry), 2)
+@pytest.mark.parametrize("solver", SOLVERS)
+def test_cpd_of_a_constant_tensor_at_rank_two(shape, entry, solver):
+    result = dn.cpd(np.full(shape, entry), 2, solver=solver)
+    np.testing.assert_allclose(np.linalg.norm(result.V, axis=0), 1)
     np.testing.assert_allclose(tensorly.cp_to_tensor(result.factors), entry, rtol=1e-9)
 
 
@@ -128,7 +162,7 @@ def test_constrained_equations_equal_those_of_the_explicit_jacobian(basis, order
             for i, branch in enumerate(g.branches):
                 alone = dn.DecoupledFunction(g.V[:, [i]], g.W[:, [i]], [branch])
                 rows = derivative(alone, sample.points, tensor.order).reshape(len(z), -1)
-                parts.append(target.nonlinear(rows.T).T / tensor.size)
+                parts.append(target.remove_affine(rows.T).T / tensor.size)
             stacked = [sum(parts) - tensor.span @ tensor.rows, *(np.sqrt(ridge) * p for p in parts)]
             found.append(np.sqrt(target.weight) * np.ravel(stacked))
         return np.concatenate(found)

@@ -1,5 +1,6 @@
 """`decouple`, from each kind of map to its printed branches."""
 
+import io
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +16,7 @@ from benchmarks.decoupling import EXACT_CASES, planted_problem
 from decoupled_narx.estimation.coupled import fit_coupled
 from decoupled_narx.functions.monomials import all_exponents
 from decoupled_narx.tensor.decoupling import METHODS
+from decoupled_narx.tensor.unstructured import SOLVERS
 
 a, b, c = sympy.symbols("a b c")
 QUICK = {"restarts": 1, "max_iterations": 15}
@@ -50,12 +52,13 @@ def test_exact_cases_come_back_with_whole_or_half_numbers(f, seed):
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_every_method_prints_the_same_equations(method):
+@pytest.mark.parametrize("solver", SOLVERS)
+def test_every_method_prints_the_same_equations(method, solver):
     f1 = 54 * a**3 - 54 * a**2 * b + 8 * a**2 + 18 * a * b**2 + 16 * a * b - 2 * b**3
     f1 += 8 * b**2 + 8 * b + 1
     f2 = -27 * a**3 + 27 * a**2 * b - 24 * a**2 - 9 * a * b**2 - 48 * a * b - 15 * a + b**3
     f2 += -24 * b**2 - 19 * b - 3
-    lines = str(dn.decouple([f1, f2], method=method)).splitlines()
+    lines = str(dn.decouple([f1, f2], method=method, solver=solver)).splitlines()
     assert [line for line in lines[1:] if line] == [
         "f1 = -g1(x1) + 2 g2(x2)",
         "f2 = 3 g1(x1) - g2(x2)",
@@ -233,6 +236,11 @@ def test_tanh_units_are_recovered(method):
         (lambda: dn.decouple(sympy.log(a), basis="spline"), "not finite and real"),
         (lambda: dn.decouple(a * b, -1), "branches"),
         (lambda: dn.decouple(a * b, method="als"), "method must be one of"),
+        (lambda: dn.decouple(a * b, solver="newton"), "solver must be one of"),
+        (
+            lambda: dn.decouple(dn.Derivatives(uniform(9, 2), np.ones(9)), solver="als"),
+            "needs jacobians or hessians",
+        ),
         (lambda: dn.decouple(a * b, tolerance=np.nan), "tolerance"),
         (lambda: dn.decouple(a * b, knots=4), "knots is a setting of"),
         (lambda: dn.decouple(a * b, points=np.ones((9, 3))), r"\(N, 2\)"),
@@ -251,6 +259,13 @@ def test_tanh_units_are_recovered(method):
 def test_bad_input_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_a_result_prints_on_a_console_that_lacks_its_characters(monkeypatch):
+    result = dn.decouple(sympy.Symbol("Δp") ** 3)
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), encoding="cp1252"))
+    assert "x1 = dp" in str(result)
+    assert "1 -> 1" in repr(result)
 
 
 def test_decoupling_a_polynomial_loads_no_heavy_module():
