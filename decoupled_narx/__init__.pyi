@@ -5,9 +5,6 @@ from . import systems as systems
 from .analysis.scores import fit_percent as fit_percent
 from .analysis.scores import rmse as rmse
 from .analysis.scores import score as score
-from .data.files.reading import read_inputs as read_inputs
-from .data.files.reading import read_record as read_record
-from .data.files.writing import write_csv as write_csv
 from .data.lags import Lags as Lags
 from .data.record import Record as Record
 from .estimation.coupled import fit_coupled as fit_coupled
@@ -17,6 +14,9 @@ from .estimation.refinement import refine as refine
 from .functions.branch import Branch as Branch
 from .functions.decoupled import DecoupledFunction as DecoupledFunction
 from .functions.polynomial import Polynomial as Polynomial
+from .io.records import read_inputs as read_inputs
+from .io.records import read_record as read_record
+from .io.writing import write_csv as write_csv
 from .model.file import load as load
 from .model.narx import Model as Model
 from .model.recursion import DivergenceError as DivergenceError

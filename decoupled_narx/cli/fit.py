@@ -13,7 +13,7 @@ from decoupled_narx.cli import values
 from decoupled_narx.cli.kinds import MODEL
 from decoupled_narx.cli.paths import EXISTING, NEW, check_output, force_option
 from decoupled_narx.cli.printing import fit_values, json_option, note, print_json
-from decoupled_narx.cli.reading import Decorator, read, reader_options
+from decoupled_narx.cli.records import Decorator, read, reader_options
 
 _INITS = ("hessian", "hessian-polynomial", "jacobian", "jacobian-polynomial", "joint")
 

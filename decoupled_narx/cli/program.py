@@ -47,8 +47,14 @@ def _as_options(message: str, command: click.Command) -> str:
         if word not in options or not (value or "_" in word):
             return match[0]
         option = options[word]
+        if value == "=False" and f"no_{word}" in options:
+            return options[f"no_{word}"].opts[0]
+        if value == "=True" and option.is_flag:
+            return option.opts[0]
         if option.secondary_opts:
             return (option.secondary_opts if value == "=False" else option.opts)[0]
-        return option.opts[0] + value.replace("=", " ")
+        has_value = not re.match(r"$|[\s,;]", match.string[match.end() :])
+        return option.opts[0] + value.replace("=", " " if has_value else "")
 
+    message = re.sub(r"\brows=\((\d+), (\d+)\)", r"rows=\1:\2", message)
     return _KEYWORD.sub(spelled, message)

@@ -10,7 +10,7 @@ import decoupled_narx as dn
 from decoupled_narx.cli.kinds import REPORT, export_kind
 from decoupled_narx.cli.paths import EXISTING, NEW, check_output, force_option, model_argument
 from decoupled_narx.cli.printing import json_option, note, print_json
-from decoupled_narx.cli.reading import read_for, reader_options
+from decoupled_narx.cli.records import read_for, reader_options
 
 
 @click.command(short_help="Print a model's equations and branches.")

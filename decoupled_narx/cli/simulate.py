@@ -10,7 +10,7 @@ from decoupled_narx.base.writing import write_atomically
 from decoupled_narx.cli.kinds import SIMULATION
 from decoupled_narx.cli.paths import EXISTING, NEW, check_output, force_option, model_argument
 from decoupled_narx.cli.printing import json_option, note, print_json, score_values
-from decoupled_narx.cli.reading import read_for, read_inputs_for, reader_options
+from decoupled_narx.cli.records import read_for, read_inputs_for, reader_options
 from decoupled_narx.cli.tables import format_table
 
 if TYPE_CHECKING:
@@ -122,16 +122,16 @@ def _read(
     model: "dn.Model", file: Path, needs_outputs: bool, reader: dict[str, Any]
 ) -> tuple["dn.Record | None", "Array | None", float | None]:
     """The record if `file` has the outputs, the inputs, and the sample time."""
-    from decoupled_narx.data.files.table import AbsentColumnError
+    from decoupled_narx.io.table import AbsentColumnError
 
     try:
         (record,) = read_for(model, [file], **reader)
     except AbsentColumnError as error:
         if needs_outputs or reader["outputs"] or reader["inputs_from"] or not model.input_names:
             raise
-        u, dt = read_inputs_for(model, file, **reader)
+        found = read_inputs_for(model, file, **reader)
         note(f"No scores: {error}")
-        return None, u, dt or model.dt
+        return None, found.u, found.dt or model.dt
     return record, record.u, record.dt or model.dt
 
 

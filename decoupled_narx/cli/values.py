@@ -51,6 +51,18 @@ def number_or_column(text: str) -> float | str:
         return text
 
 
+def unit(text: str) -> tuple[str, str]:
+    """A signal's name and its unit.
+
+    >>> unit("force=kN")
+    ('force', 'kN')
+    """
+    name, _, symbol = text.rpartition("=")
+    if not name:
+        raise ValueError(f"{text!r} is not a name with its unit, such as force=N")
+    return name, symbol
+
+
 def separator(text: str) -> str:
     """A character, or the name of one that is awkward to type."""
     return {"tab": "\t", r"\t": "\t", "space": " "}.get(text, text)

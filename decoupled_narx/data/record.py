@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from decoupled_narx.base.arrays import Array, columns, real_array, set_fields
 from decoupled_narx.base.console import for_console
+from decoupled_narx.data.names import places_by_name
 from decoupled_narx.data.units import (
     Units,
     check_sample_time,
@@ -233,11 +234,14 @@ def signal_names(
 
 def channel_order(found: Names, expected: Names, role: str) -> list[int]:
     """Where each expected channel is: by name, or by position if either side has no names."""
-    if sorted(found) == sorted(expected):
-        return [found.index(name) for name in expected]
-    unnamed = default_names("u" if role == "input" else "y", len(expected))
-    if len(found) == len(expected) and unnamed in (found, expected):
-        return list(range(len(expected)))
+    order = places_by_name(found, expected)
+    if len(found) == len(expected):
+        if len(order) == len(expected):
+            return list(order.values())
+        unnamed = default_names("u" if role == "input" else "y", len(expected))
+        in_place = all(wanted == place for wanted, place in order.items())
+        if unnamed in (found, expected) and in_place:
+            return list(range(len(expected)))
     raise ValueError(
         f"expected {len(expected)} {role} channel(s) {list(expected)}, "
         f"but found {len(found)}: {list(found)}"

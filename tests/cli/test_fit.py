@@ -8,10 +8,10 @@ import pytest
 
 import decoupled_narx as dn
 from decoupled_narx.cli import main
-from decoupled_narx.data.files.source import Form
 from decoupled_narx.estimation.search.bench import Bench
 from decoupled_narx.estimation.starts import INITS
 from decoupled_narx.functions.branch import FAMILIES
+from decoupled_narx.io.source import Form
 from decoupled_narx.model.narx import LOSSES
 
 SMALL = "--output-lags 2 --input-lags 2 --branches 1 --degree 3 --loss prediction --n-jobs 1"

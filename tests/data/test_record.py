@@ -133,3 +133,15 @@ def test_records_of_different_kinds_are_refused():
         as_records([])
     with pytest.raises(TypeError, match=r"Record\(u, y\)"):
         as_records((VALUES, VALUES))
+
+
+@pytest.mark.parametrize("names", [("B", "A"), ("b [N]", "a [V]"), ("run/b", "run/a")])
+def test_channels_match_in_any_spelling_of_their_names(names):
+    record = dn.Record(VALUES[:, :2], VALUES[:, 2], input_names=names)
+    assert_array_equal(record.matched(("a", "b"), ("y",), None).u, VALUES[:, [1, 0]])
+
+
+def test_a_name_in_another_place_rules_out_a_match_by_position():
+    record = dn.Record(VALUES[:, :2], VALUES[:, 2], input_names=("U2", "x"))
+    with pytest.raises(ValueError, match="expected 2 input"):
+        record.matched(("u1", "u2"), ("y",), None)

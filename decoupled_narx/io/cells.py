@@ -18,7 +18,14 @@ def _number_pattern(decimal: str) -> str:
 
 
 _NUMBER = {decimal: re.compile(_number_pattern(decimal)) for decimal in ".,"}
-_STAMP = re.compile(r"(\w{3,9}\.? )?[\d\s,./-]*(\w{3,9}[\d\s,./-]+)?(\d:\d\d|\d[./-]\w+[./-]\d)")
+_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
+_WEEKDAY = r"(?i:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6},? "
+_DATE = rf"\d+[./-]\d+[./-]\d+|\d+[/-]\d+|(?:\d+[ ./-]*)?{_MONTH}[ ./-]+\d+(?:,? \d+)?|\d{{8}}"
+_CLOCK = r"-?\d+:\d\d[\d:.,]*(?: ?(?:[-+][\d:]+|[A-Z]{1,4}|[ap]m|\d{4}))*"
+STAMP = rf"^(?:(?:{_WEEKDAY})?(?:{_DATE})(?:[\sT,_]+(?:{_CLOCK}|\d{{6}}Z?))?|{_CLOCK})$"
+# A number with either decimal mark, or a time stamp.
+VALUE = "|".join([_number_pattern("."), _number_pattern(","), STAMP, r"^(?i:true|false|[-+]?inf)$"])
+_VALUE = re.compile(VALUE)
 
 
 def is_number(cell: str) -> bool:
@@ -28,7 +35,7 @@ def is_number(cell: str) -> bool:
 
 def is_value(cell: str) -> bool:
     """Whether a cell is a number or looks like a time stamp."""
-    return is_number(cell) or bool(_STAMP.match(cell[:40]))
+    return bool(_VALUE.match(cell))
 
 
 def is_word(cell: str) -> bool:

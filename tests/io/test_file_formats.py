@@ -93,6 +93,51 @@ def test_matrices_lie_either_way(tmp_path, matrix):
     assert_array_equal(dn.read_inputs({"pose": matrix}, "pose[1]").u, whole.y[:, 1])
 
 
+def test_a_matrix_in_a_struct_goes_by_each_of_its_names(tmp_path):
+    scipy.io.savemat(tmp_path / "run.mat", {"d": {"u": np.c_[U, Y]}})
+    for name in "d.u", "d/u", "u":
+        assert_array_equal(dn.read_inputs(tmp_path / "run.mat", name).u, np.c_[U, Y])
+        assert_array_equal(dn.read_inputs(tmp_path / "run.mat", f"{name}[1]").u, Y)
+
+
+def test_masked_and_marked_samples_are_missing():
+    values = np.array([1, -9999, 3])
+    for y in np.ma.masked_equal(values, -9999), np.ma.masked_equal(np.c_[values, values], -9999):
+        assert_array_equal(dn.read_record({"y": y}, outputs=0).y, [1, np.nan, 3])
+    assert_array_equal(dn.read_record({"y": values}, outputs="y", missing=-9999).y, [1, np.nan, 3])
+
+
+def test_hdf5_attributes_and_links(tmp_path):
+    with h5py.File(path := tmp_path / "run.h5", "w") as file:
+        file["raw/y"], file["raw/time"] = np.array([10, -9999, 30], "i2"), [0, 5, 10]
+        file["raw/y"].attrs.update(_FillValue=[-9999], scale_factor=0.5, add_offset=1, units=b"mm")
+        file["raw/time"].attrs["units"] = "minutes since 2026-01-01"
+        for name, target in {
+            "level": "/raw/y",
+            "latest": "/raw",
+            "raw/up": "/",
+            "x": "/no",
+        }.items():
+            file[name] = h5py.SoftLink(target)
+    for name in "y", "raw/y", "latest/y", "level":
+        record = dn.read_record(path, outputs=name, time="time")
+        assert_array_equal(record.y, [6, np.nan, 16])
+        assert (record.units, record.dt, record.time_unit) == ({name: "mm"}, 5, "minutes")
+
+
+@pytest.mark.parametrize("kind", ["table", "datetime", "string", "categorical", "empty"])
+def test_matlab_objects_are_refused_by_name(tmp_path, kind):
+    write_matlab_73(path := tmp_path / "run.mat")
+    with h5py.File(path, "r+") as file:
+        file["x"] = np.array([[0xDD000000, 2, 1, 1, 1, 1]], "u4")
+        marks = {"MATLAB_class": np.bytes_(kind), "MATLAB_object_decode": 3}
+        file["x"].attrs.update({"MATLAB_empty": 1} if kind == "empty" else marks)
+    for name in "x", "x.force":
+        with pytest.raises(ValueError, match=rf"'x'.*{kind}.*cannot be read"):
+            dn.read_inputs(path, name)
+    assert_array_equal(dn.read_inputs(path, "u").u, U)
+
+
 def test_pickles_are_never_loaded(tmp_path):
     np.save(tmp_path / "run.npy", np.array([{}, 1], dtype=object))
     with pytest.raises(ValueError, match="Object arrays cannot be loaded"):

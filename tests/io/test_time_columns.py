@@ -3,6 +3,8 @@
 from datetime import datetime, timedelta
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
 
@@ -131,6 +133,130 @@ def test_time_stamps_across_midnight(tmp_path, spelling):
 
 def test_other_clocks():
     assert read(["01/02/2026", "02/02/2026", "03/02/2026"], day_first=True).dt == 86_400
+    assert read(["23:59:58", "23:59:59", "00:00:00"]).dt == 1
+    assert read(["59:59.0", "59:59.5", "00:00.0"]).dt == 0.5
+    assert read(["24:59:59", "25:00:00", "25:00:01"]).dt == 1
     assert read(["11:59 AM", "12:00 PM", "12:01 PM"]).dt == 60
     assert read(["00:59.5", "01:00.0", "01:00.5"]).dt == 0.5
     assert read(["2026-03-29 01:59+01:00", "2026-03-29 03:00+02:00"]).dt == 60
+
+
+@pytest.mark.parametrize(
+    ("spelling", "start", "step"),
+    [
+        ("%d.%m.%Y", "2026-01-03", "1D"),
+        ("%m.%d.%Y", "2026-03-01", "1D"),
+        ("%y/%m/%d", "2026-01-10", "1D"),
+        ("%d/%m/%y %H:%M", "2026-01-10 20:00", "1h"),
+        ("%y-%m-%d %H:%M:%S", "2026-01-10 20:00", "1h"),
+        ("%d-%b-%y", "2026-01-10", "1D"),
+        ("%M:%S", "2026-01-01 00:00:55", "1s"),
+        ("%H:%M", "2026-01-01 23:55", "1min"),
+        ("%b %d", "2026-02-25", "1D"),
+        ("%b %d", "2028-02-25", "1D"),
+        ("%d %B", "2026-12-28", "1D"),
+        ("%a %b %d %H:%M:%S %Y", "2026-12-31 23:59:55", "1s"),
+        ("%Y%m%d", "2026-01-28", "1D"),
+        ("%Y%m%d%H%M", "2026-01-31 23:55", "1min"),
+        ("%Y%m%dT%H%M%S", "2026-01-31 23:59:55", "1s"),
+        ("%y%m%d", "2026-01-28", "1D"),
+        ("%d%m%Y", "2026-01-28", "1D"),
+        ("%H%M%S", "2026-01-01 09:59:55", "1s"),
+    ],
+)
+def test_stamps_are_read_right_or_the_right_format_is_offered(tmp_path, spelling, start, step):
+    stamps = pd.date_range(start, periods=10, freq=step).strftime(spelling)
+    (path := tmp_path / "run.csv").write_text("t,y\n" + "".join(f"{t},1.5\n" for t in stamps))
+    expected = (10, pd.Timedelta(step).total_seconds(), "s")
+    try:
+        found = dn.read_inputs(path, "y")
+        assert (len(found.u), found.dt, found.time_unit) == expected
+    except ValueError as error:
+        assert f"time_format={spelling!r}" in str(error)
+    found = dn.read_inputs(path, "y", time_format=spelling)
+    assert (len(found.u), found.dt, found.time_unit) == expected
+
+
+def test_a_time_of_day_takes_the_date_beside_it():
+    run = {"Date": ["2026-01-01", "2026-01-01", "2026-01-03"], "y": [1, 2, 3]}
+    record = dn.read_record(run | {"Time": ["00:00:00", "12:00:00", "00:00:00"]}, outputs="y")
+    assert_array_equal(record.y, [1, 2, np.nan, np.nan, 3])
+
+
+TIMES = pd.to_datetime([0, 2, 6, 8], unit="s")
+Y = [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        {"Time": [0, 2, 6, 8], "y": Y},
+        {"a": {"t": [0, 1, 2, 3], "x": Y}, "b": {"t": [0, 2, 6, 8], "y": Y}},
+        pd.DataFrame({"y": Y}, TIMES),
+        pd.DataFrame({"y": Y}, TIMES.to_period("s")),
+        pd.DataFrame({"y": Y}, pd.Index([0, 2, 6, 8], name="time")),
+        pd.DataFrame({"when": TIMES.astype(str), "y": Y}),
+        pd.DataFrame({"Run time": [0, 2, 6, 8], "y": Y}),
+        pl.DataFrame({"y": Y, "logged": list(TIMES.to_pydatetime())}),
+    ],
+)
+def test_time_is_used_unless_it_is_declined(source):
+    record = dn.read_record(source, outputs="y")
+    assert (record.dt, len(record)) == (2, 5)
+    record = dn.read_record(source, outputs="y", time=False)
+    assert (record.dt, record.y.tolist()) == (None, Y)
+
+
+@pytest.mark.parametrize("other", [{"T": [9, 7, 8, 6]}, {"t [°C]": [9, 7, 8, 6]}, {"time": 12.5}])
+def test_what_only_sounds_like_time_is_left_alone(other):
+    assert dn.read_record(other | {"y": Y}, outputs="y").dt is None
+
+
+@pytest.mark.parametrize("time", [{"time": [0, 20, 60, 80]}, {"t": [0, 1, 3, 4]}])
+def test_a_given_step_may_be_in_another_unit_than_a_column_that_was_found(time):
+    record = dn.read_record(time | {"y": Y}, outputs="y", rate=50)
+    assert (record.dt, len(record)) == (0.02, 5)
+    with pytest.raises(ValueError, match=r"steps of 0\.1, but dt=0\.02.*time=False"):
+        dn.read_record({"time": [0, 0.1, 0.2, 0.3], "y": Y}, outputs="y", rate=50)
+
+
+def test_stamps_are_counted_in_the_unit_that_is_asked_for():
+    record = read(["10:00:00", "10:00:30", "10:01:00"], time_unit="min")
+    assert (record.dt, record.time_unit) == (0.5, "min")
+
+
+@pytest.mark.parametrize("n", [7, 12, 300])
+@pytest.mark.parametrize("dt", [1, 2, 0.1, 0.001, 60])
+def test_every_third_sample_dropped(n, dt):
+    kept = np.flatnonzero(np.arange(n) % 3 < 2)
+    record = read((dt * kept).round(3))
+    assert record.dt == dt
+    assert_array_equal(np.flatnonzero(~np.isnan(record.y)), kept)
+
+
+@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("n", [30, 1000, 20_000])
+def test_gaussian_jitter_of_stamps_or_of_steps(seed, n):
+    jitter = np.random.default_rng(seed).normal(0, 0.05, n)
+    for t in np.arange(n) + jitter, np.cumsum(1 + jitter):
+        record = read(0.01 * t)
+        assert (len(record), record.dt) == (n, 0.01)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_uneven_samples_of_a_line_are_resampled_onto_it(seed):
+    rng = np.random.default_rng(seed)
+    t = 3 + np.cumsum(rng.uniform(0.2, 1, 200))
+    run = {"time": t, "y": 2 * t}
+    with pytest.raises(ValueError, match=r"resample=True.*time=False"):
+        dn.read_record(run, outputs="y")
+    assert_array_equal(dn.read_record(run, outputs="y", time=False).y, 2 * t)
+    for dt in None, 0.25:
+        record = dn.read_record(run, outputs="y", resample=True, dt=dt)
+        np.testing.assert_allclose(record.y, 2 * np.arange(t[0], t[-1], dt or record.dt))
+
+
+def test_resampling_invents_no_samples_in_an_outage_or_for_an_empty_cell():
+    run = {"time": [0, 1, 2, 3, 3.5, 4, 12, 13], "y": [0, np.nan, 2, 3, 3.5, 4, 12, 13]}
+    record = dn.read_record(run, outputs="y", resample=True)
+    assert_array_equal(record.y, [0, np.nan, 2, 3, 4, *[np.nan] * 7, 12, 13])

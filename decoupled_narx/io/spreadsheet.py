@@ -4,19 +4,17 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 from python_calamine import CalamineWorkbook, CellError
 
 from decoupled_narx.base.arrays import one_of
-from decoupled_narx.data.files.cells import is_number
-from decoupled_narx.data.files.layout import HEAD_ROWS, Row, find_layout, grid_table
-from decoupled_narx.data.files.table import Table
+from decoupled_narx.io.cells import is_number
+from decoupled_narx.io.grid import HEAD_ROWS, Grid, Row
 
 
-def read_spreadsheet(
-    path: Path, *, sheet: str | None, decimal: str | None, header: int | None
-) -> Table:
-    """Read the named sheet, or the only one with numbers; the options are `read_record`'s."""
+def read_spreadsheet(path: Path, sheet: str | None) -> Grid:
+    """The cells of the named sheet, or of the only one with numbers."""
     with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
         if sheet is None:
             sheets = [name for name in book.sheet_names if _has_numbers(book, name)]
@@ -25,9 +23,7 @@ def read_spreadsheet(
             sheet = (sheets or book.sheet_names)[0]
         one_of(sheet, "sheet", book.sheet_names)
         rows = _rows(book, sheet)
-    layout = find_layout(rows[:HEAD_ROWS], header)
-    body = pl.DataFrame(rows[layout.start :], orient="row")
-    return grid_table(body, layout, decimal, "")
+    return Grid(pl.Series(rows, dtype=pl.List(pl.String)), np.arange(1, len(rows) + 1), "")
 
 
 def _has_numbers(book: CalamineWorkbook, sheet: str) -> bool:
@@ -47,5 +43,6 @@ def _text(cell: Any) -> str:
     if isinstance(cell, CellError):
         return cell.value
     if isinstance(cell, timedelta):
-        cell = cell.total_seconds()
+        minutes, seconds = divmod(cell.total_seconds(), 60)
+        return f"{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:09.6f}"
     return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell).strip()

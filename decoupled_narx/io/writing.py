@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from decoupled_narx.base.arrays import real_array
 from decoupled_narx.base.writing import PathLike, write_atomically
-from decoupled_narx.data.files.cells import is_word
+from decoupled_narx.io.cells import is_word
 
 
 def write_csv(path: PathLike, columns: Mapping[str, ArrayLike]) -> None:

@@ -84,9 +84,86 @@ def test_empty_cells_are_missing_samples(read):
     assert_array_equal(record.y, [1, np.nan, 3, 5, np.nan, 8])
 
 
-def test_blank_rows_between_samples_are_reported(read, caplog):
-    read(CLEAN + "\n1,2\n\n")
-    assert "skipped 1 blank row" in caplog.text
+def test_an_empty_row_is_a_missing_sample_but_a_blank_line_is_none(read):
+    assert_array_equal(read(CLEAN + "\n1,2\n\n").y, [*Y, 2])
+    assert_array_equal(read(CLEAN + ",\n1,2\n,\n").y, [*Y, np.nan, 2])
+    assert_array_equal(read("y\n1\n2\n\n4\n5\n\n", None, "y").y, [1, 2, np.nan, 4, 5])
+
+
+@pytest.mark.parametrize(
+    "note", ['5" pipe', '"', '"open', '"a, 7"', ' "a, ""7"", b" ', '"two\nlines, 3"', "it's"]
+)
+@pytest.mark.parametrize("order", ["u,note,y", "u,y,note", "note,u,y"])
+@pytest.mark.parametrize("places", [(2, 3), (2, 4)])
+def test_quotes_in_a_note_move_no_sample(read, note, order, places):
+    rows = [{"u": k, "y": 2 * k, "note": note if k in places else "ok"} for k in range(8)]
+    lines = [",".join(str(row[name]) for name in order.split(",")) for row in rows]
+    assert read("\n".join([order, *lines]), "u", "y").y.tolist() == list(range(0, 16, 2))
+
+
+@pytest.mark.parametrize("keys", [("u", "y"), (1, 2)])
+@pytest.mark.parametrize(
+    "between", ["# pause", "Pump on", "t,u,y\ns,1,1", ",,\nRun,2\nt,u,y\n,,", "Part,2", "%1,2,3"]
+)
+def test_text_between_samples_is_skipped(read, keys, between):
+    text = f"Run,1\nt,u,y\ns,1,1\n0,5,6\n1,7,8\n{between}\n2,9,10\n3,11,12\n"
+    assert read(text, *keys, time=False).y.tolist() == [6, 8, 10, 12]
+
+
+def test_a_skipped_row_with_a_number_is_told(read, caplog):
+    read("t,u,y\ns,N,m\n0,5,6\n# checked\n1,7,8\n", "u", "y")
+    assert not caplog.text
+    read("t,u,y\nGain,2,5\n0,5,6\n#1,0,0\n1,7,8\n", "u", "y")
+    assert "row 2, 4" in caplog.text
+
+
+@pytest.mark.parametrize("other", ["t,y,u", "t,u,y\ns,kN,m"])
+def test_a_block_with_another_head_is_refused(read, other):
+    with pytest.raises(ValueError, match="is not a finite number"):
+        read(f"t,u,y\ns,N,m\n0,5,6\n1,7,8\n{other}\n2,9,10\n3,11,12\n", "u", "y")
+
+
+def test_a_long_preamble_that_repeats_the_names(read):
+    preamble = "".join(f"Setting {k}: {k}\n" for k in range(40)) + "Channel,u,y\nGain,2,5\n"
+    record = read(preamble + "fs = 4\ntime,u,y\n0,5,6\n0.25,7,8\n0.75,9,10\n", "u", "y", rate="fs")
+    assert_array_equal(record.y, [6, 8, np.nan, 10])
+
+
+@pytest.mark.parametrize(
+    "head",
+    [
+        "t [min],u [N],y [°C]",
+        "Time (min),u (N),y (°C)",
+        "time_min,u[N],y(°C)",
+        "t,u,y\nmin,N,°C",
+        "t,u,y\nclock,load cell,probe\n[min],[N],[°C]",
+        '"t\n[min]","u\n[N]","y\n[°C]"',
+    ],
+)
+def test_units_come_from_the_head(read, head):
+    record = read(f"{head}\n0,5,6\n2,7,8\n", "u", "y")
+    assert (record.units, record.dt, record.time_unit) == ({"u": "N", "y": "°C"}, 2, "min")
+    record = read(f"{head}\n0,5,6\n2,7,8\n", "u", "y", units={"u": "kN", "y": ""}, time_unit="h")
+    assert (record.units, record.dt, record.time_unit) == ({"u": "kN"}, 2, "h")
+
+
+def test_other_brackets_are_no_units(read):
+    record = read("t,u(t),y (raw),x[0]\n0,5,6,1\n2,7,8,1\n", [1, 3], 2)
+    assert (record.units, record.time_unit) == ({}, None)
+
+
+def test_written_units_read_back(tmp_path):
+    dn.write_csv(tmp_path / "a.csv", {"time [s]": [0, 0.5, 1], "force [N]": U})
+    found = dn.read_inputs(tmp_path / "a.csv", "force")
+    assert (found.names, found.units) == (("force",), {"force": "N"})
+    assert (found.dt, found.time_unit) == (0.5, "s")
+
+
+@pytest.mark.parametrize("saved", ["cp1252", "utf-16"])
+def test_a_given_encoding_is_obeyed(read, saved):
+    with pytest.raises(ValueError, match="not in 'utf-8'"):
+        read(CLEAN.encode(saved), 0, 1, encoding="utf-8")
+    assert read(CLEAN.encode(saved), encoding=saved).y.tolist() == Y
 
 
 def test_a_rate_in_the_first_row_and_a_range_of_rows(read):
@@ -102,6 +179,8 @@ def test_a_rate_in_the_first_row_and_a_range_of_rows(read):
         (CLEAN + "########,1\n" + BODY, {}, "row 5, column 'force'"),
         (CLEAN + "inf,1\n", {}, "row 5, column 'force'"),
         (CLEAN + "Total,12\n", {"inputs": None}, "row 5, .*'Total'"),
+        (CLEAN + "ERR,ERR\n" + BODY, {}, "row 5, column 'force': 'ERR'"),
+        (f"{HEADER}\noops,1.5\n{BODY}", {}, "row 2, column 'force': 'oops'"),
         (CLEAN, {"inputs": "froce"}, "no column 'froce'.*'force', 'pos µm'"),
         (CLEAN, {"inputs": 2}, "no column 2"),
         (CLEAN, {"outputs": None}, "which columns are the outputs"),
