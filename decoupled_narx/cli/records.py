@@ -147,9 +147,7 @@ def read_inputs_for(model: "dn.Model", file: Path, *, inputs: list[str], **reade
 
 
 def _keywords(*, no_time: bool = False, **reader: Any) -> dict[str, Any]:
-    """The values of the options as the readers' keywords."""
-    if no_time and reader.get("time"):
-        raise click.UsageError("give --time or --no-time, not both")
+    """The values of the options as the readers' keywords. --no-time overrides --time."""
     return reader | {"time": False} if no_time else reader
 
 

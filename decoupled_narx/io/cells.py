@@ -18,8 +18,10 @@ def _number_pattern(decimal: str) -> str:
 
 
 _NUMBER = {decimal: re.compile(_number_pattern(decimal)) for decimal in ".,"}
-_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
-_WEEKDAY = r"(?i:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6},? "
+MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+WEEKDAYS = "mon|tue|wed|thu|fri|sat|sun"
+_MONTH = rf"(?i:(?:{MONTHS})[a-z]{{0,6}})\.?"
+_WEEKDAY = rf"(?i:(?:{WEEKDAYS})[a-z]{{0,6}}),? "
 _DATE = rf"\d+[./-]\d+[./-]\d+|\d+[/-]\d+|(?:\d+[ ./-]*)?{_MONTH}[ ./-]+\d+(?:,? \d+)?|\d{{8}}"
 _CLOCK = r"-?\d+:\d\d[\d:.,]*(?: ?(?:[-+][\d:]+|[A-Z]{1,4}|[ap]m|\d{4}))*"
 STAMP = rf"^(?:(?:{_WEEKDAY})?(?:{_DATE})(?:[\sT,_]+(?:{_CLOCK}|\d{{6}}Z?))?|{_CLOCK})$"

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from decoupled_narx.base.arrays import Indices
-from decoupled_narx.data.names import distance
+from decoupled_narx.data.names import distance, fold
 from decoupled_narx.io.cells import VALUE, decimal_mark, is_number, is_value, is_word
 from decoupled_narx.io.grid import COMMENT, HEAD_ROWS, Grid, Row
 from decoupled_narx.io.header import (
@@ -105,8 +105,11 @@ def _find_samples(
 
     An empty row is a missing sample, unless it adjoins text, or every sample has one after it.
     """
-    labels = {row[0] for row in above[:-1] if shape.is_labelled(row)} - {row[0] for row in above[-1:]}
-    head = [shape.cells(row) for row in above[-1:] + below if any(map(is_word, shape.cells(row)))]
+    labels = {row[0] for row in above[:-1] if shape.is_labelled(row)} - {
+        row[0] for row in above[-1:]
+    }
+    wordy = [row for row in above[-1:] + below if any(map(is_word, shape.cells(row)))]
+    head = [list(map(fold, shape.cells(row))) for row in wordy]
     plain = grid.column(shape.values[0]).str.contains(VALUE)
     if shape.values[0] > 0:
         first = grid.column(0)
@@ -144,7 +147,7 @@ def _classify(row: Row, shape: Shape, labels: set[str], head: list[Row]) -> Kind
     if row == [""] and shape.length > 1:
         return Kind.REMARK
     cells = shape.cells(row)
-    if row[0] in labels or cells in head:
+    if row[0] in labels or list(map(fold, cells)) in head:
         return Kind.REPEAT
     if is_comment(row):
         return Kind.REMARK

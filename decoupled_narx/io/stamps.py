@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from decoupled_narx.base.arrays import Array
+from decoupled_narx.io.cells import MONTHS, WEEKDAYS
 
 _ISO = "%Y-%m-%d %H:%M:%S%.f"
 _CLOCK = (
@@ -18,7 +19,7 @@ _CLOCK = (
 )
 _CLOCK_FORMAT = r"[\s,_]*T?%[HIM]:%[MS](:%S)?([.,:]%f|%\.f)?\s*(%p)?\s*(Z|UTC|GMT|%Z)?(%:?z)?"
 _ORDERS = ("dmy", "mdy", "ymd", "dm", "md", "ym", "my")
-_WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
+_LONG_NAME = rf"(?i)({MONTHS}|{WEEKDAYS})[a-z]+"
 # Stamps that are all digits, by their length. Only those that start with a full year are certain.
 _COMPACT = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 _OTHER_COMPACT: tuple[str, ...] = (
@@ -103,7 +104,7 @@ def _read_text(cells: pl.Series, time_format: str | None, day_first: bool | None
     """Read the stamps in each format that fits them all. It is an error if the results differ."""
     cells = cells.str.strip_chars().replace("", None)
     parts = cells.str.extract_groups(_CLOCK).struct.unnest()
-    dates = cells.str.replace(_CLOCK, " ").str.replace_all(r"([A-Za-z]{3})[a-z]+", "$1")
+    dates = cells.str.replace(_CLOCK, " ").str.replace_all(_LONG_NAME, "$1")
     dates = dates.str.strip_chars()
     first = next(iter(dates.drop_nulls()), "")
     if time_format:
@@ -156,7 +157,7 @@ def _date_formats(date: str, day_first: bool | None) -> list[str]:
         return [_COMPACT[len(date)]]
     if re.fullmatch(r"\d{8}[T_ ]\d{6}Z?", date):
         return [f"%Y%m%d{date[8]}%H%M%S{date[15:]}"]
-    date = re.sub("|".join(_WEEKDAYS), "%_", date.replace("%", ""), flags=re.IGNORECASE)
+    date = re.sub(WEEKDAYS, "%_", date.replace("%", ""), flags=re.IGNORECASE)
     fields = re.findall(r"\d+|[A-Za-z]+", date)
     template = re.sub(r"\d+|[A-Za-z]+", "%s", date).replace("%_", "%%a")
     formats = []

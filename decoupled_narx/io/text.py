@@ -21,21 +21,25 @@ def read_text(path: Path, encoding: str | None, separator: str | None) -> Grid:
     """The cells of a text file. A quote counts only where it encloses a whole cell."""
     lines = pl.Series([_decode(path.read_bytes(), encoding)]).str.split("\n").explode()
     separator = separator or _separator(lines.gather_every(len(lines) // HEAD_ROWS | 1).to_list())
+    numbers = np.arange(1, len(lines) + 1)
+    has_quotes = lines.str.contains('"', literal=True).any()
     if separator == " ":
         cells = lines.str.extract_all(_SPACED_CELL)
-        if lines.str.contains('"', literal=True).any():
-            cells = cells.list.eval(_unquote(pl.element()))
-        return Grid(cells, np.arange(1, len(lines) + 1), separator)
+        return Grid(cells.list.eval(_unquote(pl.element())) if has_quotes else cells, numbers, " ")
+    if not has_quotes:
+        return Grid(lines.str.split(separator), numbers, separator)
 
     mark = rf"\x{ord(separator):02x}"
     pad = " *" if separator == "\t" else r"[ \t]*"
     cell = rf'(?:{pad}{_OPEN_QUOTE}"{pad}{mark}|[^{mark}]*{mark})'
     rows, numbers = _join_broken_cells(lines, separator, cell, pad)
-    row = pl.first()
-    quoted = pl.when(row.str.contains('"', literal=True)).then(row + separator)
-    quoted_cells = quoted.str.extract_all(cell).list.eval(_unquote(pl.element().str.head(-1)))
-    cells = rows.to_frame().select(pl.coalesce(quoted_cells, row.str.split(separator))).to_series()
-    return Grid(cells, numbers, separator)
+    # The pattern is slow, so it gets only the stretch of rows that have quotes.
+    quoted = rows.str.contains('"', literal=True).arg_true()
+    start, stop = quoted[0], quoted[-1] + 1
+    cells = (rows[start:stop] + separator).str.extract_all(cell)
+    cells = cells.list.eval(_unquote(pl.element().str.head(-1)))
+    parts = [rows[:start].str.split(separator), cells, rows[stop:].str.split(separator)]
+    return Grid(pl.concat(parts), numbers, separator)
 
 
 def _decode(content: bytes, encoding: str | None) -> str:

@@ -43,7 +43,8 @@ class Times:
 def find_time_column(file: Source, signals: list[Column]) -> Column | None:
     """The column beside `signals` that has a time's name, or else the first with time stamps.
 
-    In a table with a header, a first column with a unit of time counts too.
+    In a table with a header, a first column counts too if it has a unit of time, or is a
+    rising T.
     """
     table, length = file.table, len(signals[0].cells())
     beside = [c for c in table.entries if c not in signals and not c.parts]
@@ -53,7 +54,7 @@ def find_time_column(file: Source, signals: list[Column]) -> Column | None:
     named = sorted((c for c in beside if _name(c) in _NAMES), key=lambda c: _NAMES.index(_name(c)))
     for column in named:
         cells = column.cells()
-        if len(cells) == length and _is_filled(cells):
+        if len(cells) == length and _varies(cells):
             twins = [c for c in named if c.name == column.name and c is not column]
             if not all(cells.equals(twin.cells()) for twin in twins):
                 raise ValueError(
@@ -64,7 +65,11 @@ def find_time_column(file: Source, signals: list[Column]) -> Column | None:
         return None
     first = table.entries[0]
     if first in beside and (seconds_in(first.unit) or _name(first).endswith(" time")):
-        return first if _is_filled(first.cells()) else None
+        return first if _varies(first.cells()) else None
+    if first in beside and first.name == "T" and not first.unit:  # or else a temperature
+        steps = file.parse(first.cells()).diff().drop_nulls()
+        if len(steps) and (steps > 0).all():
+            return first
     stamped = beside if table.lines is None else [c for c in beside if c in table.entries[:2]]
     return next((column for column in reversed(stamped) if _has_stamps(column.cells())), None)
 
@@ -139,20 +144,20 @@ def _group(column: Column) -> str:
     return "".join(_split_suffix(column.name)[0].rpartition("/")[:2])
 
 
-def _is_filled(cells: pl.Series) -> bool:
-    """Whether more than one cell has content; a lone one tells when the recording began."""
-    if cells.dtype.is_float():
-        return cells.is_not_nan().sum() > 1
-    return (cells != "" if cells.dtype == pl.String else cells.is_not_null()).sum() > 1
+def _varies(cells: pl.Series) -> bool:
+    """Whether the filled cells differ; a single time only tells when the recording began."""
+    filled = cells.replace("", None) if cells.dtype == pl.String else cells.drop_nans()
+    filled = filled.drop_nulls()
+    return len(filled) > 1 and (filled != filled[:1]).any()
 
 
 def _has_stamps(cells: pl.Series) -> bool:
-    """Whether a column holds time stamps that change."""
-    if cells.dtype == pl.String:
-        top = cells.head(2)
-        stamps = top.str.contains(STAMP).all() and not top.str.contains(r"^\d+(-\d+)?$").any()
-        return stamps and (cells != cells[0]).any()
-    return cells.dtype.is_temporal() and cells.n_unique() > 1
+    """Whether a column holds time stamps, other than those that could be serial numbers."""
+    if cells.dtype != pl.String:
+        return cells.dtype.is_temporal() and _varies(cells)
+    top = cells.head(2)
+    stamps = top.str.contains(STAMP).all() and not top.str.contains(r"^\d+([-/]\d+)?$").any()
+    return stamps and _varies(cells)
 
 
 def _note_serials(t: Array, column: Column, unit: str | None) -> None:

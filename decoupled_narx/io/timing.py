@@ -52,9 +52,10 @@ def even_grid(t: Array, dt: float | None, seconds: float, row: Where) -> tuple[I
 
     step = dt or _base_step(steps)
     # Coarse stamps blur single steps, but a known sample time still places each stamp.
+    blur = min(rounding.max(), steps.max() - steps.min())
     blurred = dt and rounding.max() > dt / 2
     counts = np.maximum(np.diff(np.rint(t / step)) if blurred else np.rint(steps / step), 1)
-    if dt and (counts.min() > 1 or np.median(steps) < dt / 2 - rounding.max()):
+    if dt and (counts.min() > 1 or np.median(steps) < (1 - _JITTER) * dt - blur):
         raise UnevenTimeError(_other_step(_base_step(steps), dt))
     if counts.sum() > most_samples(len(t)):
         raise ValueError(
@@ -94,7 +95,9 @@ def spread(values: Array) -> float:
 def tidy(step: float, tolerance: float) -> float:
     """The step within `tolerance` that has, or whose rate has, the fewest digits up to three."""
     for digits in 1, 2, 3:
-        candidates = float(f"{step:.{digits}g}"), 1 / float(f"{1 / step:.{digits}g}")
+        candidates = [float(f"{step:.{digits}g}")]
+        if step < 1:
+            candidates.append(1 / float(f"{1 / step:.{digits}g}"))
         nearest = min(candidates, key=lambda candidate: round(abs(candidate / step - 1), 12))
         if abs(nearest - step) <= max(tolerance, 1e-10 * step):
             return nearest
@@ -102,7 +105,7 @@ def tidy(step: float, tolerance: float) -> float:
 
 
 def _other_step(found: float, dt: float) -> str:
-    return f"the time column has steps of {found:g}, but dt={dt:g} was given"
+    return f"the time column has steps of {found:g}, but dt={dt:g} was given as the sample time"
 
 
 def _base_step(steps: Array) -> float:

@@ -121,7 +121,7 @@ def test_ctrl_c_keeps_the_best_model(shell, record, monkeypatch):
         ("--rate inf", "rate must be a positive"),
         ("--encoding klingon", "no encoding 'klingon'"),
         ("--input-lags 400 --branches 400", "parameters are past the limit"),
-        ("--dt 1 --time t", "steps of 1"),
+        ("--dt 1 --time t", "steps of 0.5, but --dt 1"),
         ("--time-limit nan", "--time-limit must be"),
         ("absent.csv", "does not exist"),
         ("model.json", "model.json"),

@@ -196,6 +196,7 @@ Y = [1, 2, 3, 4]
         pd.DataFrame({"y": Y}, TIMES.to_period("s")),
         pd.DataFrame({"y": Y}, pd.Index([0, 2, 6, 8], name="time")),
         pd.DataFrame({"when": TIMES.astype(str), "y": Y}),
+        pd.DataFrame({"T": [0, 2, 6, 8], "y": Y}),
         pd.DataFrame({"Run time": [0, 2, 6, 8], "y": Y}),
         pl.DataFrame({"y": Y, "logged": list(TIMES.to_pydatetime())}),
     ],
@@ -207,9 +208,12 @@ def test_time_is_used_unless_it_is_declined(source):
     assert (record.dt, record.y.tolist()) == (None, Y)
 
 
-@pytest.mark.parametrize("other", [{"T": [9, 7, 8, 6]}, {"t [°C]": [9, 7, 8, 6]}, {"time": 12.5}])
+@pytest.mark.parametrize(
+    "other",
+    [{"T": [9, 7, 8, 6]}, {"t [°C]": [9, 7, 8, 6]}, {"time": [np.nan] * 4}, {"date": "2026-01-01"}],
+)
 def test_what_only_sounds_like_time_is_left_alone(other):
-    assert dn.read_record(other | {"y": Y}, outputs="y").dt is None
+    assert dn.read_record(pd.DataFrame(other | {"y": Y}), outputs="y").dt is None
 
 
 @pytest.mark.parametrize("time", [{"time": [0, 20, 60, 80]}, {"t": [0, 1, 3, 4]}])
