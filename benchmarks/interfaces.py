@@ -26,7 +26,7 @@ from decoupled_narx import analysis, cli, export, plots
 from decoupled_narx.base.threads import single_threaded_blas
 from decoupled_narx.data import signals
 from decoupled_narx.functions.basis import Basis
-from decoupled_narx.model.coverage import Coverage
+from decoupled_narx.simulation.ranges import measure_coverage
 
 _PATIENCE = 90  # seconds on the clock after which a call is abandoned
 
@@ -262,7 +262,7 @@ def _subject(
 ) -> Subject:
     model = planted_model(*structure)
     records = planted_records(model, count, length)
-    model = replace(model, coverage=Coverage.of(model.function, model.trace(records)))
+    model = replace(model, coverage=measure_coverage(model.function, model.trace(records)))
     folder.mkdir()
     subject = Subject(model, records, folder)
     model.save(subject.saved)

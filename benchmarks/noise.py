@@ -9,8 +9,8 @@ from scipy.signal import lfilter
 import decoupled_narx as dn
 from benchmarks.section import Options, print_table
 from decoupled_narx.base.arrays import Array
-from decoupled_narx.estimation.selection import SELECTIONS
 from decoupled_narx.functions.monomials import all_exponents
+from decoupled_narx.starts.terms import SELECTIONS
 
 FIRST_SEED = 10_000
 # (σ_v, σ_w): Ribeiro and Aguirre's free-run MSE after one-step and after free-run training.

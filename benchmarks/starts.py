@@ -17,15 +17,16 @@ import decoupled_narx as dn
 from benchmarks.datasets import Dataset, load, score
 from benchmarks.given import GIVEN
 from benchmarks.section import Options, cell, print_table
+from decoupled_narx.base.choices import Init
 from decoupled_narx.base.threads import single_threaded_blas
 from decoupled_narx.data.periodic import average_periods
-from decoupled_narx.estimation.finishing import finished
-from decoupled_narx.estimation.search.task import Task
-from decoupled_narx.estimation.starts import Init
-from decoupled_narx.estimation.structure import Structure
-from decoupled_narx.estimation.training import Training
+from decoupled_narx.estimation.assembly import assemble_model
+from decoupled_narx.fitting.objective import FREE_RUN, ONE_STEP, Objective
+from decoupled_narx.fitting.stabilization import stabilize
+from decoupled_narx.fitting.structure import Structure
+from decoupled_narx.fitting.training import Training
 from decoupled_narx.functions.basis import Basis
-from decoupled_narx.model.problem import FREE_RUN, ONE_STEP, Objective
+from decoupled_narx.selection.task import Task
 
 _SETS = "bouc_wen", "silverbox"
 _RUNS: dict[Init, int] = {"random": 100, "hessian": 10, "hessian-polynomial": 10, "greedy": 10}
@@ -72,11 +73,12 @@ def _run(name: str, dataset: Dataset, loss: Objective, init: Init, seed: int) ->
     record = dn.Record(*dataset.train[0])
     records = [average_periods(record, dataset.period) if dataset.period else record[:_SAMPLES]]
     start = time.process_time()
-    trained = Task(structure, None, init, _HOW, False, seed).trained(records)
+    trained = Task(structure, None, init, _HOW, False, seed).train(records)
     seconds = time.process_time() - start
     if not math.isfinite(trained.error):
         return Run(trained.history, math.inf, math.inf, seconds)
-    model, _ = finished(trained, structure, records, _HOW)
+    f, finished = stabilize(trained, structure, records, _HOW)
+    model = assemble_model(f, records, finished.seen, structure.objective.loss)
     label, test = next(iter(dataset.tests.items()))
     predicted = model.predict(dn.Record(test.u, test.y))
     one_step = dn.rmse(test.y[test.scored], predicted[test.scored])

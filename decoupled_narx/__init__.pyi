@@ -17,10 +17,10 @@ from .functions.polynomial import Polynomial as Polynomial
 from .io.records import read_inputs as read_inputs
 from .io.records import read_record as read_record
 from .io.writing import write_csv as write_csv
-from .model.file import load as load
-from .model.narx import Model as Model
-from .model.recursion import DivergenceError as DivergenceError
-from .model.state_space import StateSpace as StateSpace
+from .narx import Model as Model
+from .narx import load as load
+from .simulation.recursion import DivergenceError as DivergenceError
+from .simulation.state_space import StateSpace as StateSpace
 from .tensor.cpd import cpd as cpd
 from .tensor.decoupling import decouple as decouple
 from .tensor.derivatives import Derivatives as Derivatives

@@ -14,7 +14,7 @@ import decoupled_narx as dn
 from decoupled_narx.base import simd
 from decoupled_narx.base.cache import fingerprint
 from decoupled_narx.functions import piecewise
-from decoupled_narx.model import recursion
+from decoupled_narx.simulation import recursion
 
 NOTICE = "compiling for this machine"
 SIMULATE = """
@@ -141,7 +141,7 @@ def test_a_cache_file_that_cannot_be_read_or_written_is_done_without(loop, tmp_p
 
 def test_the_cache_of_the_recursion_follows_its_simd_width_and_branches(monkeypatch):
     prints = [fingerprint(recursion._recur)]
-    for module, name, value in (simd, "WIDTH", 8), (recursion, "locate", piecewise.horner):
+    for module, name, value in (simd, "WIDTH", 8), (piecewise, "locate", piecewise.horner):
         monkeypatch.setattr(module, name, value)
         prints.append(fingerprint(recursion._recur))
     assert len(set(prints)) == 3

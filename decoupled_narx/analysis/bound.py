@@ -5,14 +5,11 @@ of those adds at most its size times the summed magnitude of the filter's respon
 """
 
 import numpy as np
-from numpy.polynomial import polynomial as power_series
 from numpy.typing import ArrayLike
 
 from decoupled_narx.base.arrays import Array, real_array
-from decoupled_narx.functions.branch import Branch
-from decoupled_narx.functions.decoupled import DecoupledFunction, StaticMap
-from decoupled_narx.model.narx import Model
-from decoupled_narx.model.state_space import StateSpace, as_vector
+from decoupled_narx.narx import Model
+from decoupled_narx.simulation.state_space import StateSpace, as_vector
 
 _SUMMED_ENTRIES = 1 << 21
 _NEGLIGIBLE = 1e-30
@@ -34,7 +31,7 @@ def output_bound(model: Model, input_bound: ArrayLike = 0.0) -> Array:
 
     Examples
     --------
-    >>> from decoupled_narx import Lags
+    >>> from decoupled_narx import DecoupledFunction, Lags
     >>> output_bound(Model(Lags.of(1, [1]), DecoupledFunction.affine([[0.5, 1.0]])), 3.0)
     array([6.])
     """
@@ -45,32 +42,11 @@ def output_bound(model: Model, input_bound: ArrayLike = 0.0) -> Array:
     n, form = lags.n_outputs, StateSpace(model)
     if not model.is_bounded:
         return np.full(n, np.inf)
-    reach = np.concatenate([np.zeros(n), inputs, np.zeros(n)])[lags.channel]
-    slopes, terms = _split(model.function, reach, lags.is_output.astype(float))
-    A, B, C, D, K = form.matrices(slopes)
-    into_state = np.hstack([B * inputs, (K * form.layout.is_output[:, None]) @ terms])
+    reach = np.concatenate([np.full(n, np.inf), inputs, np.zeros(n)])[lags.channel]
+    terms = model.function.nonlinear_bound(reach)
+    A, B, C, D, K = form.matrices(model.function.A)
+    into_state = np.hstack([B * inputs, np.where(form.layout.is_output[:, None], K, 0) @ terms])
     return np.abs(D) @ inputs + np.abs(terms).sum(axis=1) + _summed_response(A, into_state, C)
-
-
-def _split(f: StaticMap, reach: Array, fed_back: Array) -> tuple[Array, Array]:
-    """The linear part, and the other terms (n, terms) at their largest for inputs in `reach`."""
-    if isinstance(f, DecoupledFunction):
-        sizes = [
-            0.0 if not w.any() else g.bound if np.abs(v) @ fed_back else _peak(g, np.abs(v) @ reach)
-            for g, v, w in zip(f.branches, f.V.T, f.W.T, strict=True)
-        ]
-        return f.A, np.column_stack([f.c, f.W * sizes])
-    slopes, curved = f.jacobian(f.center), f.exponents.sum(axis=1) > 1
-    largest = np.prod((reach + np.abs(f.center)) ** f.exponents[curved], axis=1)
-    others = np.diag(np.abs(f.coefficients[:, curved]) @ largest)
-    return slopes, np.column_stack([f(f.center) - slopes @ f.center, others])
-
-
-def _peak(g: Branch, reach: float) -> float:
-    """The largest size of a branch over -reach ≤ x ≤ reach."""
-    turns = [power_series.polyroots(power_series.polyder(piece)).real for piece in g.pieces]
-    s = np.concatenate([*turns, np.linspace(-1, 1, len(g.pieces) + 1), [-np.inf, np.inf]])
-    return float(np.abs(g(np.clip(g.center + g.scale * s, -reach, reach))).max())
 
 
 def _summed_response(A: Array, B: Array, C: Array) -> Array:

@@ -4,15 +4,14 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import lapack
 
 from decoupled_narx.base.arrays import Array
 from decoupled_narx.data.record import Records
-from decoupled_narx.model.narx import Model
-from decoupled_narx.model.problem import MapParameters, Objective, parameterize
-from decoupled_narx.model.sensitivity import SquaredError
-
-_RANK_THRESHOLD = 1e-6  # singular values that come from JᵀJ are accurate to about 1e-8
+from decoupled_narx.fitting.objective import Objective
+from decoupled_narx.fitting.parameterization import MapParameters, parameterize
+from decoupled_narx.narx import Model
+from decoupled_narx.optimize.equations import RANK_THRESHOLD
+from decoupled_narx.simulation.squared_error import SquaredError
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,16 +34,16 @@ class Information:
     errors: Array
 
 
-def information(model: Model, records: Records) -> Information:
+def measure_information(model: Model, records: Records) -> Information:
     """The `Information` in `records` about `model`, under the loss that it was fitted to."""
-    tape = Objective(model.loss).tape(model.matched(records), model.lags)
+    segments = Objective(model.loss).segments(model.matched(records), model.lags)
     traced = model.trace(records)  # raises where the recursion diverges
-    tape = traced if tape.free else tape
-    parameters, theta = parameterize(model.function, tape)
-    error = SquaredError(tape, parameters, free_states=tape.free)
+    segments = traced if segments.free else segments
+    parameters, theta = parameterize(model.function, segments)
+    error = SquaredError(segments, parameters, free_states=segments.free)
     x = np.concatenate([theta, np.zeros(error.n_states)])
     done = error.run(x)
-    errors = np.where(tape.active[:, None], error.errors(done), np.nan)
+    errors = np.where(segments.active[:, None], error.errors(done), np.nan)
     with np.errstate(all="ignore"):
         equations = error.equations(x, done)
     if done.diverged is not None or not equations.is_finite:
@@ -60,11 +59,11 @@ def singular_values(model: Model, records: Records) -> Array:
 
     Regressors are whitened, and each output is measured in units of its spread.
     """
-    return spectrum(information(model, records).gram)
+    return spectrum(measure_information(model, records).gram)
 
 
 def effective_parameters(
-    model: Model, records: Records, *, ridge: float = 0.0, threshold: float = _RANK_THRESHOLD
+    model: Model, records: Records, *, ridge: float = 0.0, threshold: float = RANK_THRESHOLD
 ) -> float:
     """The effective number of parameters (Marconato, Schoukens, Rolain and Schoukens 2013).
 
@@ -88,26 +87,6 @@ def effective_parameters(
 def spectrum(gram: Array) -> Array:
     """The singular values of J from JᵀJ, largest first."""
     return np.sqrt(np.maximum(np.linalg.eigvalsh(gram)[::-1], 0))
-
-
-def determined(gram: Array, penalty: Array) -> Array:
-    """The diagonal of ``(JᵀJ + P)⁻¹ JᵀJ`` for a diagonal P: how far the data fix each parameter.
-
-    Its sum is the effective number of parameters under the penalty.
-    """
-    unit = np.sqrt(np.maximum(gram.diagonal(), 0) + penalty + np.finfo(float).tiny)
-    floor = penalty / unit**2 + _RANK_THRESHOLD**2
-    return np.clip(
-        1 - floor * _inverse_diagonal(gram / np.outer(unit, unit) + np.diag(floor)), 0, 1
-    )
-
-
-def _inverse_diagonal(matrix: Array) -> Array:
-    """By Cholesky's factor, at a quarter of the work, unless rounding has left it without one."""
-    factor, failed = lapack.dpotrf(matrix.T, lower=True)
-    if failed:
-        return np.asarray(np.linalg.inv(matrix).diagonal(), dtype=np.float64)
-    return np.square(lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]).sum(axis=0)
 
 
 def information_criteria(errors: Array, parameters: float) -> tuple[float, float]:

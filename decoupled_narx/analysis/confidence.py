@@ -12,14 +12,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from decoupled_narx.analysis.complexity import Information, information
+from decoupled_narx.analysis.complexity import Information, measure_information
 from decoupled_narx.analysis.correlations import normal_quantile
 from decoupled_narx.analysis.covariance import covariance_root
 from decoupled_narx.base.arrays import Array
 from decoupled_narx.data.record import Records
+from decoupled_narx.fitting.parameters import DecoupledParameters, Parts
 from decoupled_narx.functions.decoupled import DecoupledFunction, StaticMap
-from decoupled_narx.model.narx import Model
-from decoupled_narx.model.parameters import DecoupledParameters, Parts
+from decoupled_narx.narx import Model
 
 _POINTS = 1000
 _GRID = 101
@@ -87,7 +87,7 @@ class Uncertainty:
         as a function of x_i with the same mean and spread.
         """
         f = self.model.function
-        if not isinstance(f, DecoupledFunction):
+        if f.kind == "coupled":
             raise ValueError("a coupled model has no branches; see `standard_errors`")
         quantile = normal_quantile(level)
         return [self._band(f, i, quantile) for i in range(len(f.branches))]
@@ -122,14 +122,14 @@ class Uncertainty:
 
     def _parameters(self, f: StaticMap) -> dict[str, Array]:
         own = self.model.function
-        if not (isinstance(f, DecoupledFunction) and isinstance(own, DecoupledFunction)):
-            return {"coefficients": f.coefficients}  # type: ignore[union-attr]
+        if f.kind == "coupled":
+            return {"coefficients": f.coefficients}
         intercepts, slopes = _lines(self.points @ f.V, f.branch_values(self.points))
         return {
             "c": f.c + f.W @ intercepts,
             "A": f.A + (f.W * slopes) @ f.V.T,
-            "V": _scaled_like(f.V, own.V),
-            "W": _scaled_like(f.W, own.W),
+            "V": _scale_like(f.V, own.V),
+            "W": _scale_like(f.W, own.W),
         }
 
 
@@ -140,8 +140,8 @@ def uncertainty(model: Model, records: Records) -> Uncertainty:
     structure, and takes no credit for shrinkage.
     """
     matched = model.matched(records)
-    known, tape = information(model, matched), model.trace(matched)
-    points = tape.regressors(tape.sample(_POINTS))
+    known, segments = measure_information(model, matched), model.trace(matched)
+    points = segments.regressors(segments.sample(_POINTS))
     return Uncertainty(model, points, known, covariance_root(known, model, matched))
 
 
@@ -175,7 +175,7 @@ def _spread_or_one(x: Array) -> Array:
     return np.where(spread > 0, spread, 1)
 
 
-def _scaled_like(matrix: Array, reference: Array) -> Array:
+def _scale_like(matrix: Array, reference: Array) -> Array:
     """`matrix` with a 1 in each column where `reference` has its largest entry."""
     leading = matrix[np.abs(reference).argmax(axis=0), np.arange(matrix.shape[1])]
     return matrix / np.where(leading == 0, 1, leading)

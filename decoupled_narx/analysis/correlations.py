@@ -10,14 +10,14 @@ from functools import cached_property
 from statistics import NormalDist
 
 import numpy as np
-from scipy import fft
 
 from decoupled_narx.base.arrays import Array, Indices, one_of, whole_number
+from decoupled_narx.base.choices import LOSSES, Loss
 from decoupled_narx.base.console import for_console
 from decoupled_narx.base.limits import MAX_LAG
 from decoupled_narx.data.record import Records
-from decoupled_narx.model.coverage import output_scale
-from decoupled_narx.model.narx import LOSSES, Loss, Model
+from decoupled_narx.data.statistics import autocovariance, output_scale
+from decoupled_narx.narx import Model
 
 _FEWEST_RESIDUALS = 30
 _LARGEST_SIZE = 2.0  # two unrelated runs of the same system differ by √2 spreads
@@ -32,10 +32,14 @@ def residuals(model: Model, records: Records, *, loss: Loss | None = None) -> li
     """
     one_of(loss, "loss", (None, *LOSSES))
     matched, n = model.matched(records), model.lags.n_outputs
-    tape, ends = model.trace(matched, loss), np.cumsum([len(record) for record in matched])
-    found = tape.targets - tape.signals[:, :n] if tape.free else tape.signals[:, -n:]
+    segments, ends = model.trace(matched, loss), np.cumsum([len(record) for record in matched])
+    found = (
+        segments.targets - segments.signals[:, :n] if segments.free else segments.signals[:, -n:]
+    )
     errors = np.full((ends[-1], n), np.nan)
-    errors[tape.source[tape.active]] = np.where(np.isnan(tape.targets), np.nan, found)[tape.active]
+    errors[segments.source[segments.active]] = np.where(np.isnan(segments.targets), np.nan, found)[
+        segments.active
+    ]
     return np.split(errors, ends[:-1])
 
 
@@ -78,7 +82,9 @@ class Correlation:
         if self.passed:
             return "passed"
         worst = np.argmax(np.abs(self.values) / np.maximum(self.band, _ROUNDING))
-        where = f"{self.values[worst]:.2g}" + f" at lag {self.lags[worst]}" * (len(self.lags) > 1)
+        where = f"{self.values[worst]:.2g}"
+        if len(self.lags) > 1:
+            where += f" at lag {self.lags[worst]}"
         return f"{'FAILED' if self.required else 'noted'}, {where}: {self.meaning}"
 
 
@@ -163,19 +169,14 @@ def normal_quantile(level: float, comparisons: int = 1) -> float:
     return -NormalDist().inv_cdf((1 - level ** (1 / comparisons)) / 2)
 
 
-def autocovariance(values: Array, longest: int) -> Array:
-    """The sums of ``values[t] * values[t - lag]`` for each lag from 0 to `longest`."""
-    size = fft.next_fast_len(len(values) + longest + 1, real=True)
-    return fft.irfft(np.abs(fft.rfft(values, size)) ** 2, size)[: longest + 1]
-
-
 class _Signal:
     """A signal with unit mean square, and zeros where it is missing or a mere rounding error."""
 
     def __init__(self, raw: Array, *, center: bool = True, source: Array | None = None) -> None:
         self.known = ~np.isnan(raw)
         self.count = max(int(np.count_nonzero(self.known)), 1)
-        values = np.where(self.known, raw - center * np.nansum(raw) / self.count, 0)
+        mean = np.nansum(raw) / self.count if center else 0.0
+        values = np.where(self.known, raw - mean, 0)
         size = np.sqrt(values @ values / self.count)
         floor = _ROUNDING * np.fmax.reduce(np.abs(raw if source is None else source))
         self.values = values / size if size > floor else np.zeros_like(values)
@@ -187,7 +188,7 @@ class _Signal:
     def colour(self) -> Array:
         """The autocorrelation about the mean, tapered to zero where it is mostly chance."""
         longest = int(min(4 * np.sqrt(self.count), self.count / 4))
-        varying = self.values - self.known * self.values.sum() / self.count
+        varying = np.where(self.known, self.values - self.values.sum() / self.count, 0)
         sums = autocovariance(varying, longest)
         if sums[0] <= _ROUNDING * self.count:
             # A constant, which tests a mean. The other signal's colour was measured about that
@@ -198,10 +199,10 @@ class _Signal:
 
 def _sizes(model: Model, signals: Array) -> Iterator[Correlation]:
     """Each residual against its output's spread: a run that drifts away correlates with nothing."""
-    n, names = model.lags.n_outputs, model.lags.channel_names(model.input_names, model.output_names)
+    n, names = model.lags.n_outputs, model.error_names
     sizes = np.sqrt(np.nanmean(signals[:n] ** 2, axis=1)) / output_scale(signals[n : 2 * n].T)
     lag, band, meaning = np.array([0]), np.array([_LARGEST_SIZE]), "the error exceeds the output"
-    for y, name, size in zip(model.output_names, names[-n:], sizes[:, None], strict=True):
+    for y, name, size in zip(model.output_names, names, sizes[:, None], strict=True):
         yield Correlation(y, f"size of {name}", meaning, lag, size, band, required=True)
 
 
@@ -210,7 +211,7 @@ _Pair = tuple[str, str, str, _Signal, _Signal, range, bool]
 
 def _pairs(model: Model, signals: Array, longest: int) -> Iterator[_Pair]:
     """Each test's output, name, meaning, two signals and lags, and whether it is about noise."""
-    n, names = model.lags.n_outputs, model.lags.channel_names(model.input_names, model.output_names)
+    n, names = model.lags.n_outputs, model.error_names
     raw, outputs, inputs = np.split(signals, [n, 2 * n])
     past = range(1, longest + 1)
     # The only input of a time series is its own past.
@@ -219,11 +220,11 @@ def _pairs(model: Model, signals: Array, longest: int) -> Iterator[_Pair]:
     named = zip(model.input_names or model.output_names, drivers, strict=True)
     sources = [(name, u, u.times(u)) for name, u in named]
     errors = [_Signal(e, source=y) for e, y in zip(raw, outputs, strict=True)]
-    for o, (y, name, e) in enumerate(zip(model.output_names, names[-n:], errors, strict=False)):
+    for o, (y, name, e) in enumerate(zip(model.output_names, names, errors, strict=False)):
         level, square = _Signal(raw[o], center=False, source=outputs[o]), e.times(e)
         one = _Signal(np.where(e.known, 1.0, np.nan), center=False)
         yield y, f"mean of {name}", "the output has an offset", level, one, range(1), False
-        for other, earlier in zip(names[-n:], errors, strict=True):
+        for other, earlier in zip(names, errors, strict=True):
             yield y, f"{name} and {other}", "the residual is not white", e, earlier, past, True
         for x, u, squared in sources:
             yield y, f"{name} and {x}", f"linear dynamics in {x} are missing", e, u, lags, own

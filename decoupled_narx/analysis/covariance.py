@@ -9,12 +9,12 @@ import numpy as np
 from scipy.linalg import solve_toeplitz
 
 from decoupled_narx.analysis.complexity import Information
-from decoupled_narx.analysis.correlations import autocovariance
 from decoupled_narx.base.arrays import Array
 from decoupled_narx.data.record import Record
-from decoupled_narx.model.narx import Model
-from decoupled_narx.model.problem import Objective
-from decoupled_narx.model.sensitivity import SquaredError
+from decoupled_narx.data.statistics import autocovariance
+from decoupled_narx.fitting.objective import Objective
+from decoupled_narx.narx import Model
+from decoupled_narx.simulation.squared_error import SquaredError
 
 _EXCERPT_ROWS, _PIECE_ROWS = 16_384, 2048
 _MAX_ORDER = 16
@@ -47,9 +47,9 @@ def _jacobian(known: Information, model: Model, records: list[Record]) -> Array:
         length = max(_PIECE_ROWS, 4 * model.lags.longest)
         starts = [(record, t) for record in records for t in range(0, len(record), length)]
         records = [record[t : t + length] for record, t in starts[::stride]]
-    error = SquaredError(Objective(model.loss).tape(records, model.lags), known.parameters)
+    error = SquaredError(Objective(model.loss).segments(records, model.lags), known.parameters)
     theta, p = known.theta, len(known.theta)
-    J = np.empty((p, *error.tape.targets.shape))
+    J = np.empty((p, *error.segments.targets.shape))
     for first, K in error.blocks(theta, error.run(theta), p):
         counted = np.where(np.isnan(K[:, :, p:]), 0.0, K[:, :, :p])
         J[:, first : first + len(K)] = counted.transpose(2, 0, 1)

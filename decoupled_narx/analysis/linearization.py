@@ -8,11 +8,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from decoupled_narx.base.arrays import Array, real_array
 from decoupled_narx.base.console import for_console
-from decoupled_narx.functions.decoupled import DecoupledFunction
 from decoupled_narx.model import stability
 from decoupled_narx.model.equilibrium import Balance
-from decoupled_narx.model.narx import Model
-from decoupled_narx.model.state_space import Matrices, StateSpace, as_vector
+from decoupled_narx.narx import Model
+from decoupled_narx.simulation.state_space import Matrices, StateSpace, as_vector
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,9 +36,8 @@ class Linearization:
     def __repr__(self) -> str:
         names, values = self.model.input_names + self.model.output_names, (*self.u, *self.y)
         point = ", ".join(f"{name}={value:.6g}" for name, value in zip(names, values, strict=True))
-        return for_console(
-            f"Linearization({point}, {'stable' if self.is_stable else 'not stable'})"
-        )
+        verdict = "stable" if self.is_stable else "not stable"
+        return for_console(f"Linearization({point}, {verdict})")
 
     @cached_property
     def slopes(self) -> Array:
@@ -146,14 +144,13 @@ def linearize(
 
     Examples
     --------
-    >>> from decoupled_narx import Lags
+    >>> from decoupled_narx import DecoupledFunction, Lags
     >>> lag = linearize(Model(Lags.of(1, [1]), DecoupledFunction.affine([[0.5, 1.0]])))
     >>> lag.poles, lag.frequency_response(0.0).item()
     (array([0.5+0.j]), (2+0j))
     """
     f, lags = model.function, model.lags
-    linear = not f.branches if isinstance(f, DecoupledFunction) else f.degree <= 1
-    if u is None and lags.n_inputs and not linear:
+    if u is None and lags.n_inputs and not f.is_affine:
         raise ValueError("a nonlinear model needs an operating point: give its inputs as u")
     inputs = np.zeros(lags.n_inputs) if u is None else as_vector(u, "u", lags.n_inputs)
     if y is not None:
@@ -162,9 +159,7 @@ def linearize(
     found = [point for point in found if point.is_stable] or found
     if len(found) == 1:
         return found[0]
-    if not found and (
-        linear or (isinstance(f, DecoupledFunction) and stability.integrators(f, lags))
-    ):
+    if not found and (f.is_affine or stability.find_integrators(f, lags)):
         return Linearization(model, inputs, _balance(model, inputs).search()[0])
     levels = "; ".join(", ".join(f"{value:.6g}" for value in point.y) for point in found[:10])
     reason = f"several equilibria ({levels})" if found else "no equilibrium"

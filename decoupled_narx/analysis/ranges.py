@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from decoupled_narx.base.arrays import Array, Indices, Mask, one_of
+from decoupled_narx.base.choices import LOSSES, Loss
 from decoupled_narx.base.console import for_console
 from decoupled_narx.data.record import Records
-from decoupled_narx.functions.decoupled import DecoupledFunction
-from decoupled_narx.model.narx import LOSSES, Loss, Model
+from decoupled_narx.narx import Model
 
 _BLOCK_ROWS = 8192
 _ROUNDING = 1e-9
@@ -81,19 +81,18 @@ def extrapolation(
     if not margin >= 0:
         raise ValueError(f"margin cannot be negative, but is {margin!r}")
     f, lags, matched = model.function, model.lags, model.matched(records)
-    V = f.V if isinstance(f, DecoupledFunction) else np.empty((len(lags), 0))
-    r, signal_names = V.shape[1], model.output_names + model.input_names
+    r, signal_names = len(f.branches), model.output_names + model.input_names
     names = (*(f"branch {i + 1}" for i in range(r)), *signal_names)
     column = np.concatenate([np.arange(r), r + lags.channel])
     lower, upper = np.vstack([model.coverage.branches, model.coverage.regressors]).T[:, :, None]
     width = np.where(upper > lower, upper - lower, 1)
 
-    tape = model.trace(matched, loss)
+    segments = model.trace(matched, loss)
     outside, excess = np.zeros((len(names), sum(map(len, matched))), bool), np.zeros(len(names))
-    active, source = np.flatnonzero(tape.active), tape.source
+    active, source = np.flatnonzero(segments.active), segments.source
     for rows in np.array_split(active, 1 + len(active) // _BLOCK_ROWS):
-        z = tape.regressors(rows).T
-        values = np.vstack([V.T @ z, z])
+        z = segments.regressors(rows).T
+        values = np.vstack([f.V.T @ z, z])
         beyond = np.maximum(lower - values, values - upper) / width
         worst = np.array([beyond[column == k].max(axis=0, initial=0) for k in range(len(names))])
         outside[:, source[rows]] = worst > margin + _ROUNDING

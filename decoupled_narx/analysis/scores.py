@@ -9,7 +9,7 @@ from decoupled_narx.base.arrays import Array, columns, whole_number
 from decoupled_narx.base.console import for_console
 from decoupled_narx.data.gaps import bridge_record
 from decoupled_narx.data.record import Names, Record, Records, as_signal
-from decoupled_narx.model.narx import Model
+from decoupled_narx.narx import Model
 
 
 def rmse(measured: ArrayLike, modelled: ArrayLike) -> float | Array:

@@ -8,14 +8,13 @@ from typing import Any
 import click
 
 import decoupled_narx as dn
+from decoupled_narx.base.choices import FAMILIES, INITS, LOSSES
 from decoupled_narx.base.limits import MAX_BRANCHES, MAX_DEGREE, MAX_KNOTS
 from decoupled_narx.cli import values
 from decoupled_narx.cli.kinds import MODEL
 from decoupled_narx.cli.paths import EXISTING, NEW, check_output, force_option
 from decoupled_narx.cli.printing import fit_values, json_option, note, print_json
 from decoupled_narx.cli.records import Decorator, read, reader_options
-
-_INITS = ("hessian", "hessian-polynomial", "jacobian", "jacobian-polynomial", "joint")
 
 
 def _lags_option(role: str, first: int, text: str) -> Decorator:
@@ -38,19 +37,19 @@ def _lags_option(role: str, first: int, text: str) -> Decorator:
     type=click.IntRange(0, MAX_BRANCHES),
     help="Number of branches; 0 gives a linear model.",
 )
-@click.option("--basis", type=click.Choice(["polynomial", "spline", "tanh"]), help="Their family.")
+@click.option("--basis", type=click.Choice(FAMILIES), help="Their family.")
 @click.option("--degree", type=click.IntRange(2, MAX_DEGREE), help="Degree of polynomial branches.")
 @click.option("--knots", type=click.IntRange(1, MAX_KNOTS), help="Inner knots of spline branches.")
 @click.option(
     "--loss",
-    type=click.Choice(["prediction", "simulation"]),
+    type=click.Choice(LOSSES),
     help="Minimise the prediction error or the free-run error.",
 )
 @click.option("--horizon", type=int, help="Samples ahead for the prediction loss; 1 by default.")
 @click.option(
     "--init",
     metavar="METHOD",
-    help=f"How the first branches are found: {', '.join(_INITS)}, greedy or random.",
+    help=f"How the first branches are found: {', '.join(INITS)}.",
 )
 @click.option(
     "--shooting",

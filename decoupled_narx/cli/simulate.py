@@ -1,5 +1,6 @@
 """``simulate``: run a saved model on a file."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -67,6 +68,8 @@ def simulate(
 ) -> None:
     """Run MODEL on the inputs in FILE: freely and from rest, unless you say otherwise.
 
+    Where training never came near zero, rest is the equilibrium for the first input.
+
     If FILE has the measured outputs, the scores are printed. If not, the model's outputs are, as
     CSV. The columns are those with the model's signal names; --input and --output choose others,
     in the model's order.
@@ -97,9 +100,9 @@ def simulate(
     else:
         run = model.simulate(u, n_samples=n_samples)
     outputs = dict(zip(model.output_names, run.reshape(len(run), -1).T, strict=True))
-    scored = slice(max(skip, y_init), min(len(run), len(record or ())))
-    forecast = len(run) > scored.stop == y_init
-    scores = _scores(record, outputs, scored, horizon) if record and not forecast else None
+    scores = None
+    if record and not len(run) > len(record) == y_init:  # a forecast has nothing to score
+        scores = _score(record, run, max(skip, y_init), horizon)
 
     if out:
         write_atomically(out, _format_outputs(outputs, dt))
@@ -111,7 +114,7 @@ def simulate(
         print_json(about | {"scores": scores and score_values(scores), "files": files} | listed)
     elif scores:
         if not horizon:
-            origin = f"{y_init} measured samples" if y_init else "rest (see --y-init)"
+            origin = f"{y_init} measured samples" if y_init else _describe_start(model, u)
             click.echo(f"Free run of {len(run)} samples, from {origin}")
         click.echo(scores)
     elif not out:
@@ -135,23 +138,32 @@ def _read(
     return record, record.u, record.dt or model.dt
 
 
-def _scores(record: "dn.Record", outputs: Signals, rows: slice, horizon: int | None) -> "Scores":
+def _score(record: "dn.Record", run: "Array", skip: int, horizon: int | None) -> "Scores":
+    """The scores of `run` on the samples of `record` after the first `skip`."""
+    import numpy as np
+
     from decoupled_narx.analysis.scores import Scores
 
-    pairs = {
-        name: (measured[rows], outputs[name][rows])
-        for name, measured in zip(record.output_names, record.outputs.T, strict=True)
-    }
-    errors, fits = (
-        {name: float(measure(*pair)) for name, pair in pairs.items()}
-        for measure in (dn.rmse, dn.fit_percent)
-    )
-    return Scores(horizon, errors, fits)
+    modelled = run.reshape(len(run), -1)[skip : len(record)]
+    measured = record.outputs[skip : len(run)]
+    scores = Scores.of(record.output_names, measured, modelled, horizon)
+    if horizon:
+        return scores
+    return replace(scores, bridged=int(np.isnan(record.inputs).any(axis=1).sum()))
+
+
+def _describe_start(model: "dn.Model", u: "Array | None") -> str:
+    from decoupled_narx.data.gaps import bridge_gaps
+    from decoupled_narx.model.equilibrium import default_start
+
+    first = None if u is None else bridge_gaps(u.reshape(len(u), -1))[0]
+    return f"{default_start(model, first)} (see --y-init)"
 
 
 def _format_outputs(outputs: Signals, dt: float | None) -> bytes:
     """`outputs` as CSV, after the time since the first sample if that is known."""
     import numpy as np
 
-    samples = np.arange(len(next(iter(outputs.values()))))
-    return format_table(({"time": dt * samples} if dt else {}) | outputs, "simulate")
+    samples = np.arange(len(next(iter(outputs.values()))), dtype=np.float64)
+    time: Signals = {"time": dt * samples} if dt else {}
+    return format_table(time | outputs, "simulate")

@@ -124,7 +124,7 @@ class Lags:
     @cached_property
     def source(self) -> Indices:
         """The output that each past output or past error belongs to."""
-        return self.channel - self.is_noise * (self.n_outputs + self.n_inputs)
+        return np.where(self.is_noise, self.channel - self.n_outputs - self.n_inputs, self.channel)
 
     @cached_property
     def longest(self) -> int:
@@ -148,13 +148,15 @@ class Lags:
             noise = tuple(f"e{name}" for name in noise)
         return taken + noise
 
+    def named(self, channel_names: Sequence[str]) -> list[tuple[str, int]]:
+        """The signal's name, from `channel_names`, and the lag of each regressor."""
+        pairs = zip(self.channel.tolist(), self.delay.tolist(), strict=True)
+        return [(channel_names[channel], delay) for channel, delay in pairs]
+
     def labels(self, input_names: Names, output_names: Names) -> list[str]:
         """Each regressor as text, such as ``y(t-1)``, from `input_names` and `output_names`."""
-        names = self.channel_names(input_names, output_names)
-        return [
-            f"{names[channel]}(t{f'-{delay}' if delay else ''})"
-            for channel, delay in zip(self.channel, self.delay, strict=True)
-        ]
+        samples = self.named(self.channel_names(input_names, output_names))
+        return [label_sample(name, delay) for name, delay in samples]
 
     def offsets(self, width: int) -> Indices:
         """Where each regressor lies in flattened signals of `width` columns, from its row."""
@@ -164,6 +166,11 @@ class Lags:
         """The regressors (rows, m) at `rows` of the side-by-side `signals` [y, u, e]."""
         width = signals.shape[1]
         return signals.ravel().take(rows[:, None] * width + self.offsets(width))
+
+
+def label_sample(name: str, delay: int) -> str:
+    """A signal at a lag as text: ``u(t)`` or ``y(t-2)``."""
+    return f"{name}(t-{delay})" if delay else f"{name}(t)"
 
 
 def side_by_side(record: Record) -> Array:

@@ -6,6 +6,7 @@ import numpy as np
 
 from decoupled_narx.base.arrays import Array
 from decoupled_narx.data.record import Record
+from decoupled_narx.data.statistics import autocovariance
 
 _SHORTEST = 256  # one period must hold enough distinct samples to fit a model on
 _LONGEST = 1 << 19
@@ -73,7 +74,7 @@ def _mismatch(signal: Array) -> Array:
     """For each shift up to half the length: 0 if the signal repeats, and about 1 if unrelated."""
     x, n = signal - signal.mean(), len(signal)
     shifts = np.arange(n // 2 + 1)
-    products = np.fft.irfft(np.abs(np.fft.rfft(x, 2 << n.bit_length())) ** 2)[shifts]
+    products = autocovariance(x, n // 2)
     energy = np.concatenate([[0], np.cumsum(x**2)])
     both = energy[n - shifts] + energy[n] - energy[shifts]
     return np.sqrt(np.maximum(1 - 2 * products / both, 0))

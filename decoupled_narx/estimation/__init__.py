@@ -1,1 +1,1 @@
-"""From records to a model: the coupled fit, refinement and the structure search."""
+"""The entry points from records to a model: `identify`, `refine` and `fit_coupled`."""

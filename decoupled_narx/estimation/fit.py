@@ -7,10 +7,10 @@ from decoupled_narx.analysis.scores import Scores, score
 from decoupled_narx.base.arrays import Array
 from decoupled_narx.base.console import for_console
 from decoupled_narx.data.record import Record
-from decoupled_narx.estimation.training import Trained
-from decoupled_narx.model.narx import Model
-from decoupled_narx.model.recursion import DivergenceError
+from decoupled_narx.fitting.training import Trained
+from decoupled_narx.narx import Model
 from decoupled_narx.optimize.solver import Status
+from decoupled_narx.simulation.recursion import DivergenceError
 
 
 @dataclass(frozen=True)
@@ -116,7 +116,8 @@ class Fit:
         worst_first = sorted(self.candidates, key=lambda trial: (trial.chosen, -trial.error))
         distinct = {trial.description: trial for trial in worst_first}
         ranked = sorted(distinct.values(), key=lambda trial: trial.error)
-        shown = [trial for i, trial in enumerate(ranked) if i < (rows or i + 1) or trial.chosen]
+        most = rows or len(ranked)
+        shown = [trial for place, trial in enumerate(ranked) if place < most or trial.chosen]
         count = f"{len(shown)} of {len(ranked)}"
         lines = [f"  {self.held_out}  parameters  candidate ({count}, * chosen)"]
         for trial in shown:

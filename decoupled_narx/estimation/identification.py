@@ -3,29 +3,27 @@
 import math
 import time
 from contextlib import suppress
-from dataclasses import replace
 
 import numpy as np
 
 from decoupled_narx.base.arrays import magnitude, whole_number
+from decoupled_narx.base.choices import Family, Init, Loss
 from decoupled_narx.base.threads import single_threaded_blas
 from decoupled_narx.data.lags import LagSpec
 from decoupled_narx.data.record import Records, as_records
-from decoupled_narx.estimation.finishing import finished
+from decoupled_narx.estimation.assembly import assemble_model
 from decoupled_narx.estimation.fit import Fit
-from decoupled_narx.estimation.pruning import pruned
-from decoupled_narx.estimation.search.bench import Bench, Stopped, progress_bar
-from decoupled_narx.estimation.search.finals import Refit, winner
-from decoupled_narx.estimation.search.preparation import prepared
-from decoupled_narx.estimation.search.report import reported
-from decoupled_narx.estimation.search.space import Space, allowed_bases
-from decoupled_narx.estimation.search.strategy import explore
-from decoupled_narx.estimation.search.workers import Clock, checked_jobs, pool
-from decoupled_narx.estimation.starts import Init
-from decoupled_narx.estimation.training import Training
-from decoupled_narx.functions.branch import Family
-from decoupled_narx.model.narx import Loss
+from decoupled_narx.estimation.report import add_search_report
+from decoupled_narx.fitting.pruning import prune_map
+from decoupled_narx.fitting.stabilization import stabilize
+from decoupled_narx.fitting.training import Training
 from decoupled_narx.optimize.solver import Status
+from decoupled_narx.selection.beam import explore
+from decoupled_narx.selection.evaluator import Evaluator, Stopped, progress_bar
+from decoupled_narx.selection.preparation import prepare
+from decoupled_narx.selection.refit import Refit, refit_best
+from decoupled_narx.selection.space import Space, allowed_bases
+from decoupled_narx.selection.workers import Clock, checked_jobs, pool
 
 _SEARCH_TIME = 0.7  # the part of a time limit that is not kept for the last fit
 _START_UP = 10  # seconds of a time limit from which it pays to start processes
@@ -123,30 +121,31 @@ def identify(
     shrinkage, n_jobs = magnitude(shrinkage, "shrinkage"), checked_jobs(n_jobs)
     how = Training(shrinkage=shrinkage, shrink_linear=space.has_open_lags, monitor=clock)
     rng = np.random.default_rng(whole_number(seed, "seed"))
-    data = prepared(given, own, space, magnitude(effort, "effort", zero=False))
+    data = prepare(given, own, space, magnitude(effort, "effort", zero=False))
     workers = pool(n_jobs, processes=data.has_many_small_fits and limit > _START_UP)
 
     with single_threaded_blas(), workers, progress_bar(progress) as bar:
-        bench = Bench(data, how, shooting, clock, workers, bar, rng)
-        best = _searched(bench, space, began + limit)
+        evaluator = Evaluator(data, how, shooting, clock, workers, bar, rng)
+        best = _search(evaluator, space, began + limit)
         trained, structure = best.trained, best.candidate.structure
         if prune:
             with suppress(KeyboardInterrupt):
-                trained, structure = pruned(trained, structure, data.records, how)
-        model, trained = finished(trained, structure, data.records, replace(how, monitor=None))
+                trained, structure = prune_map(trained, structure, data.records, how)
+        f, trained = stabilize(trained, structure, data.records, how)
+        model = assemble_model(f, data.records, trained.seen, structure.objective.loss)
         fit = Fit.of(model, trained, str(structure), given + own)
-        return reported(fit, best.candidate, bench, space)
+        return add_search_report(fit, best.candidate, evaluator, space)
 
 
-def _searched(bench: Bench, space: Space, deadline: float) -> Refit:
+def _search(evaluator: Evaluator, space: Space, deadline: float) -> Refit:
     """Explore `space` and refit the best candidate. After Ctrl-C, take it as it stands."""
     try:
         with suppress(Stopped):
-            explore(bench, space)
-        bench.stopped, bench.clock.deadline = bench.clock(), deadline
-        return winner(bench, space)
+            explore(evaluator, space)
+        evaluator.stopped, evaluator.clock.deadline = evaluator.clock(), deadline
+        return refit_best(evaluator, space)
     except KeyboardInterrupt:
-        if not any(math.isfinite(candidate.error) for candidate in bench.candidates):
+        if not any(math.isfinite(candidate.error) for candidate in evaluator.candidates):
             raise
-        bench.clock.interrupted, bench.stopped = True, Status.INTERRUPTED
-        return winner(bench, space)
+        evaluator.clock.interrupted, evaluator.stopped = True, Status.INTERRUPTED
+        return refit_best(evaluator, space)

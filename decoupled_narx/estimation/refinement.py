@@ -2,21 +2,23 @@
 
 from dataclasses import replace
 
-from decoupled_narx.base.arrays import magnitude, one_of, whole_number
+from decoupled_narx.base.arrays import magnitude, whole_number
+from decoupled_narx.base.choices import Loss
 from decoupled_narx.base.threads import single_threaded_blas
 from decoupled_narx.data.record import Record, Records
-from decoupled_narx.estimation.approach import Approach
-from decoupled_narx.estimation.finishing import finished
+from decoupled_narx.estimation.assembly import assemble_model
 from decoupled_narx.estimation.fit import Fit
-from decoupled_narx.estimation.pruning import pruned
-from decoupled_narx.estimation.structure import Structure
-from decoupled_narx.estimation.training import Trained, Training
+from decoupled_narx.fitting.objective import allowed_objectives, check_samples
+from decoupled_narx.fitting.pruning import prune_map
+from decoupled_narx.fitting.stabilization import stabilize
+from decoupled_narx.fitting.structure import Structure
+from decoupled_narx.fitting.training import Trained, Training
 from decoupled_narx.functions.basis import Basis
-from decoupled_narx.functions.decoupled import DecoupledFunction, StaticMap
-from decoupled_narx.model.narx import LOSSES, Loss, Model
-from decoupled_narx.model.problem import Objective, check_samples
-from decoupled_narx.model.stability import integrators
+from decoupled_narx.functions.decoupled import StaticMap
+from decoupled_narx.model.stability import find_integrators
+from decoupled_narx.narx import Model
 from decoupled_narx.optimize.solver import Status
+from decoupled_narx.starts.continuation import Continuation
 
 _FEW_STEPS = 30  # with a lower limit, the caller wants only a touch on the model given
 
@@ -65,29 +67,30 @@ def refine(
     if not isinstance(model, Model):
         raise TypeError(f"refine takes a Model, such as fit.model, not a {type(model).__name__}")
     matched, f, lags = model.matched(records), model.function, model.lags
-    objective = objectives(loss, horizon, bool(lags.is_noise.any()), shooting)[0]
+    objective = allowed_objectives(loss, horizon, bool(lags.is_noise.any()), shooting)[0]
     structure = Structure(lags, objective)
-    if isinstance(f, DecoupledFunction):
+    if f.kind == "decoupled":
         basis = Basis.containing(f.branches)
-        structure = Structure(lags, objective, len(f.branches), basis, integrators(f, lags))
+        structure = Structure(lags, objective, len(f.branches), basis, find_integrators(f, lags))
     elif prune:
         raise ValueError("prune is for decoupled models; thin a coupled one with fit_coupled")
-    check_samples(objective.tape(matched, lags), model.n_parameters)
+    check_samples(objective.segments(matched, lags), model.n_parameters)
     how = Training(
         whole_number(max_iterations, "max_iterations"),
         magnitude(tolerance, "tolerance"),
         magnitude(shrinkage, "shrinkage"),
     )
     with single_threaded_blas():
-        trained = _trained(f, structure, matched, how, shooting)
+        trained = _train(f, structure, matched, how, shooting)
         if trained.status is Status.DIVERGED:
             model.trace(matched, objective.loss)  # raises, naming the sample, if it can
             raise ValueError(f"the {objective} error overflows; start from a better model")
         if prune:
-            trained, structure = pruned(trained, structure, matched, how)
-        refined, trained = finished(trained, structure, matched, how)
+            trained, structure = prune_map(trained, structure, matched, how)
+        stable, trained = stabilize(trained, structure, matched, how)
+        refined = assemble_model(stable, matched, trained.seen, objective.loss)
         kind = str(structure)
-        if not isinstance(f, DecoupledFunction):
+        if f.kind == "coupled":
             kind = f"coupled (degree {f.degree}), {lags}, {objective} loss"
         if model.dt:
             refined = replace(refined, dt=model.dt, time_unit=model.time_unit)
@@ -95,7 +98,7 @@ def refine(
         return Fit.of(refined, trained, kind, matched)
 
 
-def _trained(
+def _train(
     f: StaticMap,
     structure: Structure,
     records: list[Record],
@@ -103,28 +106,11 @@ def _trained(
     shooting: int | bool | None,
 ) -> Trained:
     """Train from `f`. If noise has biased it, try its directions with new branches too."""
-    direct, way = structure.train(f, records, how, shooting), Approach(records, how)
-    if not isinstance(f, DecoupledFunction) or not f.branches or how.max_iterations < _FEW_STEPS:
+    direct = structure.train(f, records, how, shooting)
+    if f.kind == "coupled" or not f.branches or how.max_iterations < _FEW_STEPS:
         return direct
-    if not way.is_biased(f, structure):
+    continuation = Continuation(records, how)
+    if not continuation.is_biased(f, structure):
         return direct
-    anew = structure.train(way.regrown(f, structure), records, how, shooting=False)
-    return way.counted_in(anew) if anew.error < direct.error else direct
-
-
-def objectives(
-    loss: Loss | None, horizon: int, noise: bool, shooting: int | bool | None
-) -> list[Objective]:
-    """The errors that these options allow, the free-run one first."""
-    one_of(loss, "loss", (None, *LOSSES))
-    if not isinstance(shooting, bool | None):
-        whole_number(shooting, "shooting", 1)
-    looks_ahead = whole_number(horizon, "horizon", 1) > 1
-    if noise and (looks_ahead or shooting or loss == "simulation"):
-        raise ValueError("noise_lags act only on one-step errors, so they need that loss")
-    if shooting and (looks_ahead or loss == "prediction"):
-        raise ValueError('shooting is a way to minimise the loss "simulation", and no other')
-    if looks_ahead and loss == "simulation":
-        raise ValueError('a horizon belongs to the loss "prediction"; a free run has none')
-    loss = loss or ("prediction" if noise or looks_ahead else "simulation" if shooting else None)
-    return [Objective(kind, horizon) for kind in LOSSES[::-1] if loss in (kind, None)]
+    anew = structure.train(continuation.regrow(f, structure), records, how, shooting=False)
+    return continuation.add_history(anew) if anew.error < direct.error else direct

@@ -5,6 +5,8 @@ import re
 import numpy as np
 import sympy
 
+from decoupled_narx.display.notation import printable
+from decoupled_narx.display.text import headline
 from decoupled_narx.export.source import (
     alternatives,
     arithmetic,
@@ -12,11 +14,8 @@ from decoupled_narx.export.source import (
     statement,
     used_variables,
 )
-from decoupled_narx.model.narx import Model
-from decoupled_narx.model.notation import printable
-from decoupled_narx.model.state_space import StateSpace
-from decoupled_narx.model.symbolic import form
-from decoupled_narx.model.text import headline
+from decoupled_narx.narx import Model
+from decoupled_narx.simulation.state_space import StateSpace
 
 _HEADER = """\
 /*
@@ -43,7 +42,8 @@ typedef struct {{
     double x[{stored}];
 }} {name}_state;
 
-/* Start from rest, with every earlier input and output at zero. */
+/* Start from rest, with every earlier input and output at zero. If training never came near
+ * zero, start from where the model rests under the mean input of training. */
 void {name}_init({name}_state *state);
 
 /* Run freely for one sample: write the outputs y(t) for the inputs u(t), and move on.
@@ -71,7 +71,7 @@ _FUNCTIONS = """
 void {name}_init({name}_state *state)
 {{
     for (int i = 0; i < {stored}; ++i) state->x[i] = 0.0;
-}}
+{start}}}
 
 int {name}_step({name}_state *state, const double *u, double *y)
 {{
@@ -110,6 +110,7 @@ def to_c(model: Model, *, name: str = "narx") -> str:
         name=name,
         NAME=name.upper(),
         stored=max(len(space), 1),
+        start=_start(space),
         predict=_body(_prediction(space), ["state", "u"]),
         push=_body(_shift(space), ["state", "u", "y", "e"]),
     )
@@ -135,9 +136,15 @@ def to_c_header(model: Model, *, name: str = "narx") -> str:
     )
 
 
+def _start(space: StateSpace) -> str:
+    """The statements that set those entries of the initial state that are not zero."""
+    entries = enumerate(space.initial_state().tolist())
+    return "".join(statement(f"state->x[{i}] = {x!r};") + "\n" for i, x in entries if x != 0)
+
+
 def _prediction(space: StateSpace) -> list[tuple[str, str]]:
     """The statements that compute y, each with its comment."""
-    steps, labels = form(space.model), space.model.regressor_names
+    steps, labels = space.model.function.form(), space.model.regressor_names
     lines = []
     for j in used_variables(steps):
         source = space.regressor_sources[j]

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 from decoupled_narx.export.extras import require
 from decoupled_narx.export.source import check_name
 from decoupled_narx.export.transition import Values, transition
-from decoupled_narx.model.narx import Model
-from decoupled_narx.model.state_space import StateSpace
+from decoupled_narx.narx import Model
+from decoupled_narx.simulation.state_space import StateSpace
 
 if TYPE_CHECKING:
     import casadi
@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 def to_casadi(model: Model, *, name: str = "narx", innovations: bool = False) -> "casadi.Function":
     """The step ``(x, u) → (x_next, y)`` of a model, with exact derivatives.
 
-    x is the state of `StateSpace`, and zero at rest. u and y belong to the same sample.
+    x is the state of `StateSpace`, whose `initial_state` gives a start. u and y belong to the
+    same sample.
 
     Parameters
     ----------

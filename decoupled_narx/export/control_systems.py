@@ -10,13 +10,12 @@ from numpy.typing import ArrayLike
 
 from decoupled_narx.analysis.linearization import linearize
 from decoupled_narx.base.arrays import Array
+from decoupled_narx.display.text import headline
 from decoupled_narx.export.extras import require
 from decoupled_narx.export.source import alternatives, arithmetic, check_name, statement
 from decoupled_narx.export.transition import transition
-from decoupled_narx.model.narx import Model
-from decoupled_narx.model.state_space import StateSpace
-from decoupled_narx.model.symbolic import form
-from decoupled_narx.model.text import headline
+from decoupled_narx.narx import Model
+from decoupled_narx.simulation.state_space import StateSpace
 
 if TYPE_CHECKING:
     import control
@@ -33,6 +32,9 @@ import control
 # Where each regressor lies in [x, u], and each entry of the next state in [x, y, u, e].
 {regressors}
 {states}
+
+# The state at rest, or under the mean input of training if that never came near zero.
+{start}
 
 
 def output(t, x, u, params):
@@ -61,8 +63,8 @@ system = control.nlsys(
 def to_control(model: Model, *, name: str = "narx") -> "control.NonlinearIOSystem":
     """The free run of a model as a discrete-time nonlinear system.
 
-    Its state is that of `StateSpace`, and zero at rest. A dot in a signal's name becomes an
-    underscore, since python-control reserves it.
+    Its state is that of `StateSpace`, whose `initial_state` gives a start. A dot in a signal's
+    name becomes an underscore, since python-control reserves it.
 
     Parameters
     ----------
@@ -103,16 +105,13 @@ def to_control_linear(
     options = _options(space, name)
     if model.input_names:
         return ct.ss(point.A, point.B, point.C, point.D, **options)
-    # An error is added to its output, and both enter the state, which is drawn from [x, y, e].
-    direct = np.eye(model.lags.n_outputs)
-    effects = np.vstack([np.zeros((len(space), len(direct))), direct, direct])
     options["inputs"] = [f"e_{output}" for output in options["outputs"]]
-    return ct.ss(point.A, effects[space.state_sources], point.C, direct, **options)
+    return ct.ss(point.A, point.K, point.C, np.eye(model.lags.n_outputs), **options)
 
 
 def to_control_module(model: Model, *, name: str = "narx") -> str:
     """Python source that builds `to_control` of `model` and `name` without this library."""
-    space, steps = StateSpace(model), form(model)
+    space, steps = StateSpace(model), model.function.form()
     lines = []
     for symbol, value in steps.steps:
         lines += _assign(symbol, value)
@@ -123,6 +122,7 @@ def to_control_module(model: Model, *, name: str = "narx") -> str:
         about="\n".join(f"# {line}" for line in headline(model)),
         regressors=_wrap(f"REGRESSORS = {space.regressor_sources.tolist()}", ""),
         states=_wrap(f"STATES = {space.state_sources.tolist()}", ""),
+        start=_wrap(f"X0 = {space.initial_state().tolist()}", ""),
         variables=_wrap(variables, "    "),
         steps="\n".join(lines),
         outputs="\n".join(statement(f"{arithmetic(y)},", 2) for y in steps.outputs),

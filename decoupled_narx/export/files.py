@@ -9,7 +9,7 @@ from decoupled_narx import export
 from decoupled_narx.base.arrays import one_of
 from decoupled_narx.base.writing import PathLike, write_atomically
 from decoupled_narx.export.extras import require
-from decoupled_narx.model.narx import Model
+from decoupled_narx.narx import Model
 
 
 class Format(NamedTuple):

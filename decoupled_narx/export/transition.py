@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from decoupled_narx.model.state_space import StateSpace
-from decoupled_narx.model.symbolic import form
+import numpy as np
+
+from decoupled_narx.simulation.state_space import StateSpace
 
 Values = Iterable[Any]
 
@@ -13,14 +14,14 @@ def transition(
     space: StateSpace, modules: Any
 ) -> Callable[[Values, Values, Values], tuple[Values, Values]]:
     """The function from the entries of x, u and e to those of x⁺ and y, using `modules`."""
-    f = form(space.model).lambdify(modules)
-    regressors, states = space.regressor_sources.tolist(), space.state_sources.tolist()
+    f = space.model.function.form().lambdify(modules)
 
     def step(x: Values, u: Values, e: Values) -> tuple[Values, Values]:
-        known = [*x, *u]
-        predicted = f(*(known[source] for source in regressors))
-        y = [value + error for value, error in zip(predicted, e, strict=True)]
-        known = [*x, *y, *u, *e]
-        return [known[source] for source in states], y
+        return space.advance(lambda z: _objects(f(*z)), _objects(x), _objects(u), _objects(e))
 
     return step
+
+
+def _objects(values: Values) -> np.ndarray:
+    """An array of `values` as they are, which NumPy would otherwise try to convert."""
+    return np.fromiter(values, dtype=object)

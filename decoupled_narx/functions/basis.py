@@ -9,9 +9,10 @@ from numpy.polynomial import chebyshev, legendre
 from numpy.polynomial import polynomial as power_series
 
 from decoupled_narx.base.arrays import Array, one_of, whole_number
+from decoupled_narx.base.choices import FAMILIES, Family
 from decoupled_narx.base.limits import MAX_DEGREE, MAX_KNOTS
 from decoupled_narx.functions import piecewise
-from decoupled_narx.functions.branch import FAMILIES, Branch, Family
+from decoupled_narx.functions.branch import Branch
 
 
 @dataclass(frozen=True)

@@ -2,21 +2,19 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Literal, get_args
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.polynomial import polynomial as power_series
 from numpy.typing import ArrayLike
 
 from decoupled_narx.base.arrays import Array, one_of, real_array, set_fields
+from decoupled_narx.base.choices import FAMILIES, Family
 from decoupled_narx.functions import piecewise
 from decoupled_narx.functions.cases import branch_cases
 
 if TYPE_CHECKING:
     import sympy
-
-Family = Literal["polynomial", "spline", "tanh"]
-FAMILIES: tuple[Family, ...] = get_args(Family)
 
 
 @dataclass(frozen=True, eq=False)

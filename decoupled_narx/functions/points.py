@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from decoupled_narx.base.arrays import Array
+from decoupled_narx.data.statistics import spread_of
 
 _NULL = 1e-7  # directions with less spread than this, relative to the widest, are dropped
 
@@ -31,12 +32,6 @@ def times_size(weights: Array, sizes: Array) -> Array:
     weights, sizes = np.broadcast_arrays(weights, sizes)
     both_nonzero = (weights != 0) & (sizes != 0)
     return np.multiply(weights, sizes, out=np.zeros(weights.shape), where=both_nonzero)
-
-
-def spread_of(values: Array) -> Array:
-    """Each column's standard deviation; zero where it is constant to within rounding."""
-    spread = np.nanstd(values, axis=0)
-    return np.where(spread > 1e-14 * np.nanmax(np.abs(values), axis=0), spread, 0.0)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,1 +1,1 @@
-"""Lags plus a static map: the recursion, its sensitivities, the equation and the file."""
+"""What a model is: its definition, coverage, stability, equilibria and file."""

@@ -4,12 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from decoupled_narx.base.arrays import Array, Indices
-from decoupled_narx.functions.decoupled import DecoupledFunction, StaticMap
-from decoupled_narx.functions.points import spread_of
-from decoupled_narx.model.tape import Tape
-
-_BLOCK_ROWS = 8192
+from decoupled_narx.base.arrays import Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,19 +30,6 @@ class Coverage:
     output_spread: Array
     shares: Array
 
-    @classmethod
-    def of(cls, f: StaticMap, tape: Tape) -> "Coverage":
-        """The coverage of the regressors on `tape`."""
-        rows = tape.sample(_BLOCK_ROWS)
-        z, spread = tape.regressors(rows), output_scale(tape.targets)
-        V, shares = np.empty((f.n_inputs, 0)), np.empty((f.n_outputs, 0))
-        if isinstance(f, DecoupledFunction):
-            V, shares = f.V, np.abs(f.W) * f.branch_values(z).std(axis=0) / spread[:, None]
-        ranges = extremes(tape, np.hstack([np.eye(f.n_inputs), V]))
-        covariance = np.atleast_2d(np.cov(z, rowvar=False, bias=True))
-        regressors, branches = np.split(ranges, [f.n_inputs])
-        return cls(z.mean(axis=0), covariance, regressors, branches, spread, shares)
-
     def excess(self, z: Array) -> Array:
         """How far each regressor in `z` lies outside its range, in widths of that range."""
         lower, upper = self.regressors.T
@@ -61,17 +43,3 @@ class Coverage:
         variances, axes = np.linalg.eigh(self.covariance / np.outer(unit, unit))
         white = np.random.default_rng(seed).normal(size=(count, len(unit)))
         return self.mean + (white * np.sqrt(np.maximum(variances, 0))) @ axes.T * spread
-
-
-def extremes(tape: Tape, V: Array) -> Array:
-    """The least and the greatest value (r, 2) of each combination Vᵀ z on `tape`."""
-    blocks: list[Indices] = np.array_split(tape.rows, 1 + len(tape.rows) // _BLOCK_ROWS)
-    values = (V.T @ tape.regressors(rows).T for rows in blocks)
-    lower, upper = zip(*((x.min(axis=1), x.max(axis=1)) for x in values), strict=True)
-    return np.column_stack([np.min(lower, axis=0), np.max(upper, axis=0)])
-
-
-def output_scale(outputs: Array) -> Array:
-    """The unit for each output's errors: its spread, or 1 if it is constant."""
-    spread = spread_of(outputs)
-    return np.where(spread > 0, spread, 1.0)

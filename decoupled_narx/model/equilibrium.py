@@ -9,12 +9,14 @@ from decoupled_narx.base.arrays import Array, Mask
 from decoupled_narx.data.lags import Lags
 from decoupled_narx.functions.decoupled import StaticMap
 from decoupled_narx.model.coverage import Coverage
+from decoupled_narx.model.definition import Definition
 from decoupled_narx.model.stability import MARGIN, is_stable
 
 _STARTS = 256
 _NEWTON_STEPS = 80
 _ROUNDING = 1e-12
 _NEAR = 0.1  # of the width of a signal's training range
+_FAR = 5  # widths; only a plant that all but integrates rests so far outside its range
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,27 +99,45 @@ class Balance:
         return -unit * np.einsum("pki,pk,pjk,pj->pi", right, inverse, left, self._drift(y))
 
 
-def starts_at_zero(lags: Lags, coverage: Coverage | None) -> bool:
-    """Whether a run may start with all signals at zero: training came near that, or is unknown."""
-    if coverage is None:
-        return True
-    return bool((coverage.excess(np.zeros(len(lags)))[~lags.is_noise] <= _NEAR).all())
+@dataclass(frozen=True, eq=False)
+class Start:
+    """The constant `signals` [y, u, e] that precede a run. It prints as what they are."""
+
+    signals: Array
+    description: str
+
+    def __str__(self) -> str:
+        return self.description
 
 
-def starting_level(balance: Balance) -> tuple[Array, bool]:
-    """The outputs to start a run from under `balance.u`, and whether they are an equilibrium.
+def default_start(model: Definition, u: Array | None) -> Start:
+    """What precedes a run whose first inputs are `u`, by default their training mean.
 
-    It is the stable equilibrium nearest the training mean. A plant that integrates has none, and
-    a very slow one may have it far from all that training saw. Those start at the training mean.
+    All is zero if training came near that, or is unknown. Otherwise the outputs are at the stable
+    equilibrium nearest their training mean. A plant that integrates has none, and a very slow one
+    may have it far from all that training saw. Those start at the training mean.
     """
-    lags, coverage = balance.lags, balance.coverage
-    assert coverage is not None
+    lags, coverage = model.lags, model.coverage
+    errors = np.zeros(lags.n_outputs)
+    if coverage is None or _came_near_zero(coverage, lags):
+        return Start(np.concatenate([errors, np.zeros(lags.n_inputs), errors]), "rest")
+    if u is None:
+        u = np.zeros(lags.n_inputs)
+        u[lags.channel[lags.is_input] - lags.n_outputs] = coverage.mean[lags.is_input]
+    balance = Balance(model.function, lags, coverage, u)
     for starts in 1, _STARTS:
         for y in balance.solutions(starts):
             z = balance.regressors(y)
             excess = coverage.excess(z)
-            allowed = 1 + 10 * excess[lags.is_input].max(initial=0)
+            allowed = _FAR * (1 + excess[lags.is_input].max(initial=0))
             is_near = excess[lags.is_output].max(initial=0) <= allowed
-            if is_near and is_stable(balance.function.jacobian(z), lags):
-                return y, True
-    return balance.center, False
+            if is_near and is_stable(model.function.jacobian(z), lags):
+                return Start(np.concatenate([y, u, errors]), "the equilibrium for its first input")
+    return Start(np.concatenate([balance.center, u, errors]), "the training mean")
+
+
+def _came_near_zero(coverage: Coverage, lags: Lags) -> bool:
+    """Whether each output did in training, and each input that varied there."""
+    varied = np.ptp(coverage.regressors, axis=1) > 0
+    counts = lags.is_output | (lags.is_input & varied)
+    return bool((coverage.excess(np.zeros(len(lags)))[counts] <= _NEAR).all())

@@ -2,32 +2,28 @@
 
 import math
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TypeVar
 
 import numpy as np
 
 from decoupled_narx.base.arrays import Array
-from decoupled_narx.functions.decoupled import DecoupledFunction
-from decoupled_narx.functions.polynomial import Polynomial
+from decoupled_narx.model.definition import Definition
 
-if TYPE_CHECKING:
-    from decoupled_narx.model.narx import Model
+AnyModel = TypeVar("AnyModel", bound=Definition)
 
 _CHECKED_POINTS = 64
 
 
-def expand(model: "Model", tolerance: float) -> "Model":
+def expand(model: AnyModel, tolerance: float) -> AnyModel:
     """The coupled model that equals `model` within the ranges of its branches."""
     f, coverage = model.function, model.coverage
-    if isinstance(f, Polynomial):
+    if f.kind == "coupled":
         return model
     polynomial = f.expand(natural_origin(model))
     if coverage is None:
         return replace(model, function=polynomial)
     z = model.sample_points(_CHECKED_POINTS)
-    tailless = DecoupledFunction(
-        f.V, f.W, [replace(g, edge=math.inf) for g in f.branches], f.A, f.c
-    )
+    tailless = replace(f, branches=tuple(replace(g, edge=math.inf) for g in f.branches))
     error = np.max(np.abs(polynomial(z) - tailless(z)).mean(axis=0) / coverage.output_spread)
     if not error <= tolerance:
         raise ValueError(
@@ -38,15 +34,17 @@ def expand(model: "Model", tolerance: float) -> "Model":
     return replace(model, function=polynomial, coverage=coverage)
 
 
-def natural_origin(model: "Model") -> Array:
+def natural_origin(model: Definition) -> Array:
     """The point to take powers about: zero, unless an offset would make the terms cancel."""
     f, coverage = model.function, model.coverage
+    zero = np.zeros(f.n_inputs)
     if coverage is not None:
         far = coverage.mean**2 > coverage.covariance.diagonal()
-        return coverage.mean if far.any() else np.zeros(f.n_inputs)
-    if isinstance(f, Polynomial):
+        return coverage.mean if far.any() else zero
+    if not f.branches:
         return f.center
-    matrix, s = (part[f.n_outputs :] for part in f.inner_map(np.zeros(f.n_inputs)))
-    if (np.abs(s) <= 1).all():
-        return np.zeros(f.n_inputs)
-    return np.linalg.lstsq(matrix, -s)[0].astype(np.float64)
+    # Without training data, take the point nearest to zero where each branch has s = 0.
+    centers, scales = np.transpose([(g.center, g.scale) for g in f.branches])
+    if (np.abs(centers) <= scales).all():
+        return zero
+    return np.linalg.lstsq((f.V / scales).T, centers / scales)[0].astype(np.float64)

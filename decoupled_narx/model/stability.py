@@ -6,11 +6,12 @@ from numpy.typing import NDArray
 from decoupled_narx.base.arrays import Array, Indices, Mask
 from decoupled_narx.base.limits import check_limit
 from decoupled_narx.data.lags import Lags
-from decoupled_narx.functions.decoupled import DecoupledFunction, StaticMap
+from decoupled_narx.functions.decoupled import StaticMap
 
 MARGIN = 1e-9  # a pole this close to the unit circle is on it
 MAX_DENSE_STATES = 4_000
 _QUICK_STATES = 300  # past this many, finding the poles takes longer than a user should wait
+_MOVABLE_STATES = 1_000
 
 
 def companion(A: Array, lags: Lags, fed_back: Mask) -> Array:
@@ -50,6 +51,11 @@ def is_stable(A: Array, lags: Lags) -> bool:
     return _passes_schur_cohn(_characteristic_polynomial(A, lags))
 
 
+def has_few_poles(lags: Lags) -> bool:
+    """Whether the poles can be found often enough to move them by training."""
+    return _order(lags, lags.is_output) <= _MOVABLE_STATES
+
+
 def _order(lags: Lags, fed_back: Mask) -> int:
     return lags.n_outputs * int(lags.delay[fed_back].max(initial=1))
 
@@ -82,21 +88,19 @@ def is_bounded(f: StaticMap, lags: Lags) -> bool:
     That holds if the model is a stable linear filter whose other terms are bounded, or depend on
     the inputs alone. False means that there is no such proof, not that the model diverges.
     """
-    if isinstance(f, DecoupledFunction):
-        fed_back = np.asarray(f.V[lags.is_output].any(axis=0) & f.W.any(axis=0))
-        tame = all(np.isfinite(g.bound) for g, fed in zip(f.branches, fed_back, strict=True) if fed)
-        return tame and is_stable(f.A, lags)
-    used = f.exponents[f.coefficients.any(axis=0)]
-    tame = not (used[:, lags.is_output].any(axis=1) & (used.sum(axis=1) > 1)).any()
-    return tame and is_stable(f.jacobian(f.center), lags)
+    reach = np.where(lags.is_output, np.inf, 1.0)
+    return bool(np.isfinite(f.nonlinear_bound(reach)).all()) and is_stable(f.A, lags)
 
 
-def integrators(f: DecoupledFunction, lags: Lags) -> tuple[int, ...]:
+def find_integrators(f: StaticMap, lags: Lags) -> tuple[int, ...]:
     """The outputs that carry their own level on unchanged, while nothing else depends on it."""
+    if f.kind == "coupled":
+        return ()
     found = []
     for output in range(lags.n_outputs):
         inner = np.vstack([f.A, f.V.T])[:, lags.channel == output]
-        excess = inner.sum(axis=1) - (np.arange(len(inner)) == output)
+        excess = inner.sum(axis=1)
+        excess[output] -= 1
         if (np.abs(excess) <= 1e-12 * np.abs(inner).sum(axis=1)).all():
             found.append(output)
     return tuple(found)

@@ -8,6 +8,7 @@ from scipy.linalg import lapack
 
 from decoupled_narx.base.arrays import Array
 
+RANK_THRESHOLD = 1e-6  # singular values that come from JᵀJ are accurate to about 1e-8
 _ROUNDING = 1e-14
 
 
@@ -118,3 +119,23 @@ class BorderedEquations:
         local = solved[:, -1] - solved[:, :-1] @ shared
         fall += self.gradient @ solved[:, -1] + damping * (self.band[0] * local) @ local
         return np.concatenate([shared, local]), float(fall)
+
+
+def determined(gram: Array, penalty: Array) -> Array:
+    """The diagonal of ``(JᵀJ + P)⁻¹ JᵀJ`` for a diagonal P: how far the data fix each parameter.
+
+    Its sum is the effective number of parameters under the penalty.
+    """
+    unit = np.sqrt(np.maximum(gram.diagonal(), 0) + penalty + np.finfo(float).tiny)
+    floor = penalty / unit**2 + RANK_THRESHOLD**2
+    return np.clip(
+        1 - floor * _inverse_diagonal(gram / np.outer(unit, unit) + np.diag(floor)), 0, 1
+    )
+
+
+def _inverse_diagonal(matrix: Array) -> Array:
+    """By Cholesky's factor, at a quarter of the work, unless rounding has left it without one."""
+    factor, failed = lapack.dpotrf(matrix.T, lower=True)
+    if failed:
+        return np.asarray(np.linalg.inv(matrix).diagonal(), dtype=np.float64)
+    return np.square(lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]).sum(axis=0)

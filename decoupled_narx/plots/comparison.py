@@ -7,9 +7,9 @@ import numpy as np
 from decoupled_narx.analysis.scores import Scores, run_freely
 from decoupled_narx.base.arrays import Array, columns, whole_number
 from decoupled_narx.data.record import Names, Record, Records, common_units
-from decoupled_narx.model.narx import Model
-from decoupled_narx.model.notation import labelled
-from decoupled_narx.model.recursion import DivergenceError
+from decoupled_narx.display.notation import labelled
+from decoupled_narx.narx import Model
+from decoupled_narx.simulation.recursion import DivergenceError
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,16 +19,17 @@ from decoupled_narx.analysis.correlations import residual_tests
 from decoupled_narx.analysis.linearization import Linearization
 from decoupled_narx.analysis.ranges import extrapolation
 from decoupled_narx.analysis.scores import describe_gaps, fit_percent, rmse, score
+from decoupled_narx.base.choices import Loss
 from decoupled_narx.base.writing import PathLike, write_atomically
 from decoupled_narx.data.record import Records
 from decoupled_narx.data.units import with_unit
+from decoupled_narx.display.notebook import to_html
+from decoupled_narx.display.text import headline
 from decoupled_narx.estimation.fit import Fit
-from decoupled_narx.model.narx import Loss, Model
-from decoupled_narx.model.notebook import to_html
-from decoupled_narx.model.recursion import DivergenceError
-from decoupled_narx.model.text import headline
+from decoupled_narx.narx import Model
 from decoupled_narx.plots import checks, fitting, runs, structure, style
 from decoupled_narx.plots.comparison import Comparison
+from decoupled_narx.simulation.recursion import DivergenceError
 
 _MOST_OUTPUTS, _MOST_BRANCHES, _MOST_TESTS, _MOST_POLES = 8, 24, 12, 8
 _SLIGHT_EXCESS = 0.1  # new data of the same kind often go a little past the training range
@@ -143,8 +144,9 @@ def _accuracy(section: _Section, free: Comparison) -> None:
         i = o if o < len(model.input_names) else 0
         loop = runs.makes_loops(detailed, i)
         caption = f"{name}: the spectrum of the {detailed.kind} error"
-        caption += ", and the output against the last cycles of the input" * loop
-        with section.panels(caption, 1 + loop, 2, 3.2) as axes:
+        if loop:
+            caption += ", and the output against the last cycles of the input"
+        with section.panels(caption, 2 if loop else 1, 2, 3.2) as axes:
             runs.draw_spectrum(detailed, o, axes[0])
             if loop:
                 runs.draw_loop(detailed, i, o, axes[1])
@@ -184,9 +186,10 @@ def _residuals(section: _Section, free: Comparison) -> None:
 def _training_range(section: _Section, free: Comparison) -> None:
     found = extrapolation(free.model, free.records, loss=_loss(free))
     section.finding = str(found).split("\n")[0] + "."
-    section.good = (
-        True if not found.fraction else None if found.excess.max() < _SLIGHT_EXCESS else False
-    )
+    if found.fraction == 0:
+        section.good = True
+    elif found.excess.max() >= _SLIGHT_EXCESS:
+        section.good = False
     section.text = "Outside the range of its training data, nothing has confirmed the model."
     columns = zip(found.names, (*found.branches.T, *found.signals.T), found.excess, strict=True)
     section.table = [["Range of", "Samples outside", "First", "Farthest, of the range's width"]]
@@ -210,7 +213,7 @@ def _linear(section: _Section, free: Comparison) -> None:
     section.table = [["Pole", "Size", f"Natural {frequency}", "Damping ratio"]]
     for pole in point.poles[(point.poles.imag >= 0) & (point.poles != 0)][:_MOST_POLES]:
         rate = np.log(pole)
-        place = f"{pole.real:.4f}" + f" ± {pole.imag:.4f}j" * bool(pole.imag)
+        place = f"{pole.real:.4f} ± {pole.imag:.4f}j" if pole.imag else f"{pole.real:.4f}"
         damping = f"{-rate.real / abs(rate):.3f}" if rate else "0"
         hertz = f"{abs(rate) / (2 * np.pi * step):.4g}"
         section.table.append([place, f"{abs(pole):.4f}", hertz, damping])

@@ -7,8 +7,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from decoupled_narx.analysis.scores import fit_percent, rmse
 from decoupled_narx.base.arrays import Array, whole_number
 from decoupled_narx.data.record import Records
-from decoupled_narx.model.narx import Model
-from decoupled_narx.model.notation import labelled
+from decoupled_narx.display.notation import labelled
+from decoupled_narx.narx import Model
 from decoupled_narx.plots import style
 from decoupled_narx.plots.comparison import Comparison, channel
 

@@ -13,9 +13,9 @@ from decoupled_narx.data.record import Records
 from decoupled_narx.functions.branch import Branch
 from decoupled_narx.functions.decoupled import DecoupledFunction, StaticMap
 from decoupled_narx.functions.points import as_points
-from decoupled_narx.model.narx import Model
-from decoupled_narx.model.recursion import DivergenceError
+from decoupled_narx.narx import Model
 from decoupled_narx.plots import style
+from decoupled_narx.simulation.recursion import DivergenceError
 
 _DENSITY_POINTS = 50_000
 _LINE_STYLES = "-", "--", ":", "-."
@@ -58,7 +58,7 @@ def filters(model: Model, *, axes: style.AxesList | None = None) -> list[Axes]:
     those of a new figure. A gain that rises 20 dB a decade is a derivative, such as a velocity.
     """
     f, lags, read = _decoupled(model.function), model.lags, filtered_channels(model)
-    names = lags.channel_names(model.input_names, model.output_names)
+    names = model.channel_names
     frequencies = np.geomspace(min(2e-3, 0.1 / max(lags.longest, 1)), 0.5, 400) / (model.dt or 1)
     gains = style.decibels(filter_response(model, f.V.T, frequencies))
     panels = style.own_grid(axes, len(read))
@@ -86,10 +86,10 @@ def regressors(model: Model, records: Records) -> Array:
     """A sample of the regressors on `records`; the measured ones if a free run diverges."""
     matched = model.matched(records)
     try:
-        tape = model.trace(matched)
+        segments = model.trace(matched)
     except DivergenceError:
-        tape = model.trace(matched, "prediction")
-    return tape.regressors(tape.sample(_DENSITY_POINTS))
+        segments = model.trace(matched, "prediction")
+    return segments.regressors(segments.sample(_DENSITY_POINTS))
 
 
 def draw_branches(
@@ -133,6 +133,6 @@ def _draw_branch(
 
 
 def _decoupled(f: StaticMap) -> DecoupledFunction:
-    if not (isinstance(f, DecoupledFunction) and f.branches):
+    if f.kind == "coupled" or not f.branches:
         raise ValueError("this model has no branches to plot: it is linear or coupled")
     return f

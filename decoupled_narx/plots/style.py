@@ -9,7 +9,7 @@ from matplotlib.figure import Figure, FigureBase
 
 from decoupled_narx.base.arrays import Array
 from decoupled_narx.data.units import seconds_in
-from decoupled_narx.model.notation import labelled, printable
+from decoupled_narx.display.notation import labelled, printable
 
 MEASURED, MODELLED, ERROR, FAINT = "#9a9a9a", "#0072b2", "#d55e00", "#dddddd"
 

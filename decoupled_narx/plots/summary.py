@@ -3,7 +3,7 @@
 from matplotlib.figure import Figure
 
 from decoupled_narx.data.record import Records
-from decoupled_narx.model.narx import Model
+from decoupled_narx.narx import Model
 from decoupled_narx.plots import runs, structure, style
 from decoupled_narx.plots.comparison import Comparison
 

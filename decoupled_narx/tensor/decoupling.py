@@ -13,9 +13,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from decoupled_narx.base.arrays import one_of, whole_number
+from decoupled_narx.base.choices import FAMILIES, Family
 from decoupled_narx.base.limits import MAX_BRANCHES, MAX_PARAMETERS, check_limit
 from decoupled_narx.functions.basis import Basis
-from decoupled_narx.functions.branch import FAMILIES, Family
 from decoupled_narx.tensor.constrained import ConstrainedProblem
 from decoupled_narx.tensor.derivatives import NAMES
 from decoupled_narx.tensor.readable import make_readable

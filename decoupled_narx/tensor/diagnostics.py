@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from decoupled_narx.base.arrays import Array
+from decoupled_narx.data.statistics import spread_of
 from decoupled_narx.functions.decoupled import DecoupledFunction
-from decoupled_narx.functions.points import spread_of
 from decoupled_narx.tensor.terms import unit_rows
 
 _PARALLEL = 0.99  # the correlation of two branches' variables

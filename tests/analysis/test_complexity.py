@@ -9,13 +9,14 @@ from scipy.stats import norm
 import decoupled_narx as dn
 from benchmarks.noise import logistic_model
 from decoupled_narx.analysis import effective_parameters, singular_values
-from decoupled_narx.analysis.complexity import determined, information, information_criteria
+from decoupled_narx.analysis.complexity import information_criteria, measure_information
+from decoupled_narx.optimize.equations import determined
 from tests.planted import KINDS, planted_model, planted_record
 
 
 def explicit_jacobian(model, record):
     """Central differences of the outputs in θ, less what the first state can make up for."""
-    known = information(model, record)
+    known = measure_information(model, record)
 
     def outputs(x):
         theta, start = np.split(x, [len(known.theta)])

@@ -9,9 +9,10 @@ from scipy.signal import lfilter
 import decoupled_narx as dn
 from decoupled_narx.analysis import uncertainty
 from decoupled_narx.analysis.confidence import branch_shapes
-from decoupled_narx.model.problem import Objective, parameterize
-from decoupled_narx.model.sensitivity import SquaredError
+from decoupled_narx.fitting.objective import Objective
+from decoupled_narx.fitting.parameterization import parameterize
 from decoupled_narx.optimize.solver import levenberg_marquardt
+from decoupled_narx.simulation.squared_error import SquaredError
 from tests.planted import plain_run, planted_model, planted_record
 
 # The basis, the loss, the pole of the noise, and the number of outputs.
@@ -24,7 +25,7 @@ CASES = [
 
 def least_squares(model, record):
     """The nearest minimum of the model's own loss, with no penalty."""
-    tape = Objective(model.loss).tape([record], model.lags)
+    tape = Objective(model.loss).segments([record], model.lags)
     parameters, theta = parameterize(model.function, tape)
     error = SquaredError(tape, parameters, free_states=tape.free)
     found = levenberg_marquardt(error, np.append(theta, np.zeros(error.n_states)), damping=1e-6)

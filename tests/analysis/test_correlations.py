@@ -8,7 +8,7 @@ from scipy.signal import lfilter
 
 import decoupled_narx as dn
 from decoupled_narx.analysis import extrapolation, residual_tests, residuals
-from decoupled_narx.model.coverage import Coverage
+from decoupled_narx.simulation.ranges import measure_coverage
 from tests.planted import plain_run, planted_model, planted_record
 
 LAG = dn.Model(dn.Lags.of(1, [1]), dn.DecoupledFunction.affine([[0.5, 1.0]]))
@@ -107,7 +107,7 @@ def test_extrapolation_names_the_samples_and_branches():
     train = planted_record(model, 2000)
     with pytest.raises(ValueError, match="no training range"):
         extrapolation(model, train)
-    model = replace(model, coverage=Coverage.of(model.function, model.trace(train)))
+    model = replace(model, coverage=measure_coverage(model.function, model.trace(train)))
     assert extrapolation(model, train).fraction == 0
     u = 0.1 * train.inputs[:100, 0]
     u[60] = 30

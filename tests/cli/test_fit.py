@@ -7,12 +7,10 @@ import numpy as np
 import pytest
 
 import decoupled_narx as dn
+from decoupled_narx.base.choices import FAMILIES, INITS, LOSSES
 from decoupled_narx.cli import main
-from decoupled_narx.estimation.search.bench import Bench
-from decoupled_narx.estimation.starts import INITS
-from decoupled_narx.functions.branch import FAMILIES
 from decoupled_narx.io.source import Form
-from decoupled_narx.model.narx import LOSSES
+from decoupled_narx.selection.evaluator import Evaluator
 
 SMALL = "--output-lags 2 --input-lags 2 --branches 1 --degree 3 --loss prediction --n-jobs 1"
 FIT = f"fit run.csv --input force --input heat --output position {SMALL}"
@@ -85,14 +83,14 @@ def test_several_files_are_several_records_and_a_series_needs_no_input(shell, re
 
 
 def test_ctrl_c_keeps_the_best_model(shell, record, monkeypatch):
-    run = Bench.run
+    run = Evaluator.run
 
     def interrupted(bench, proposals):
         if len(bench.candidates) > 2:
             raise KeyboardInterrupt
         return run(bench, proposals)
 
-    monkeypatch.setattr(Bench, "run", interrupted)
+    monkeypatch.setattr(Evaluator, "run", interrupted)
     result = shell.json("fit run.csv --input force,heat --output position --out best.json")
     assert result["status"] == "interrupted"
     assert dn.load("best.json").n_parameters == result["n_parameters"]

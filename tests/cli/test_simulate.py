@@ -79,6 +79,15 @@ def test_a_time_series_runs_from_rest_or_past_the_end_of_its_file(shell):
         )
 
 
+def test_dropped_rows_are_bridged_reported_and_keep_their_times(shell):
+    cases = Path(__file__).parents[1] / "cases"
+    settings = "--input heater --output temp --output-lags 2 --input-lags 1-1 --branches 0"
+    shell(f"fit {cases / 'heater_constant_input.csv'} {settings} --out heater.json")
+    printed = shell(f"simulate heater.json {cases / 'heater_skipped_ticks.csv'} --out y.csv").stdout
+    assert "from the equilibrium" in printed and "39 missing input sample(s) bridged" in printed
+    np.testing.assert_array_equal(np.loadtxt("y.csv", delimiter=",", skiprows=1)[:, 0], range(150))
+
+
 def test_a_bad_output_cell_is_an_error_but_an_empty_column_is_not(shell, model):
     Path("a.csv").write_text("force,heat,position,speed\n1,2,3,4\n1,2,3,4\n1,2,oops,4\n")
     assert "row 4, column 'position'" in shell.refusal("simulate model.json a.csv")

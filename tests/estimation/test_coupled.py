@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import decoupled_narx as dn
-from decoupled_narx.estimation.coupled import coupled_start
-from decoupled_narx.model.problem import ONE_STEP
+from decoupled_narx.fitting.objective import ONE_STEP
+from decoupled_narx.starts.polynomial import coupled_start
 from tests.planted import planted_model, planted_record
 
 MODEL = planted_model("coupled")
@@ -129,7 +129,7 @@ def test_bad_options_are_named(options, message):
 def test_the_start_lowers_its_degree_for_many_regressors(lags, degree):
     u = np.random.default_rng(0).normal(size=1500)
     record = dn.Record(u, u * np.roll(u, 1) + np.roll(u, 3))
-    tape = ONE_STEP.tape([record], dn.Lags.of(0, lags))
+    tape = ONE_STEP.segments([record], dn.Lags.of(0, lags))
     start = coupled_start(tape)
     assert start.degree == degree
     np.testing.assert_allclose(start(tape.regressors(tape.rows))[:, 0], record.y[lags:], atol=1e-3)

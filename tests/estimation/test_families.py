@@ -8,7 +8,7 @@ import sympy
 
 import decoupled_narx as dn
 from benchmarks.noise import FAMILIES, two_branches
-from decoupled_narx.estimation.starts import INITS
+from decoupled_narx.base.choices import INITS
 
 U, NOISE = np.random.default_rng(0).uniform(-1, 1, (2, 400))
 TEST = np.random.default_rng(1).uniform(-0.8, 0.8, 400)  # within the data, short of the tails

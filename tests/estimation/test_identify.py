@@ -224,7 +224,7 @@ def test_the_bouc_wen_benchmark_with_the_structure_of_the_source(public_data):
     dataset = load("bouc_wen")
     record = dn.Record(*dataset.train[0], dataset.dt)
     model = dn.identify(record, output_lags=6, input_lags=4, branches=10, degree=8).model
-    assert max(score(dataset, model.simulate).values()) < 2e-5
+    assert max(score(dataset, model.simulate).values()) < 8e-6
     u, peak = dataset.tests["multisine"].u, np.abs(record.y).max()
     assert model.is_bounded
-    assert all(np.abs(model.simulate(gain * u)).max() < 10 * gain * peak for gain in (1.5, 3, 10))
+    assert all(np.abs(model.simulate(gain * u)).max() < gain * peak for gain in (1.5, 3, 10))

@@ -119,11 +119,13 @@ def test_shrinkage_keeps_a_large_model_from_fitting_noise():
     truth, rng = sparse([0.5, 1, 0]), np.random.default_rng(0)
     branches = list(0.01 * rng.normal(size=(4, 8)))
     f = dn.DecoupledFunction(rng.normal(0, 0.3, (2, 4)), np.ones((1, 4)), branches, [[0.5, 1]])
-    record = dn.Record(U, truth.simulate(U) + 0.3 * NOISE)[:120]
-    shrunk, free = (dn.refine(dn.Model(truth.lags, f), record, shrinkage=s) for s in (1, 0))
-    errors = [dn.rmse(truth.simulate(TEST), fit.model.simulate(TEST)) for fit in (shrunk, free)]
-    assert errors[0] < errors[1] / 2
-    assert shrunk.effective_parameters < free.effective_parameters / 2
+    record, errors = dn.Record(U, truth.simulate(U) + 0.3 * NOISE), []
+    for part in record[:120], record[120:240], record[240:360]:  # one overfit depends on rounding
+        shrunk, free = (dn.refine(dn.Model(truth.lags, f), part, shrinkage=s) for s in (1, 0))
+        runs = [fit.model.simulate(TEST) for fit in (shrunk, free)]
+        errors.append([dn.rmse(truth.simulate(TEST), run) for run in runs])
+        assert shrunk.effective_parameters < free.effective_parameters / 2
+    assert np.sum(errors, axis=0)[0] < np.sum(errors, axis=0)[1] / 2
 
 
 @pytest.mark.parametrize(

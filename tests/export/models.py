@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 import decoupled_narx as dn
-from decoupled_narx.model.coverage import Coverage
+from decoupled_narx.simulation.ranges import measure_coverage
 from tests.planted import KINDS, planted_model
 
 NAMES = {
@@ -17,7 +17,7 @@ NAMES = {
 def covered(model, u, y_init=None):
     """`model` as if it had been fitted to its own run under `u`."""
     trace = model.trace(dn.Record(u, model.simulate(u, y_init)))
-    return replace(model, coverage=Coverage.of(model.function, trace))
+    return replace(model, coverage=measure_coverage(model.function, trace))
 
 
 def _run(model, level=0.0):

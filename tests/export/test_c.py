@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import decoupled_narx as dn
-from tests.export.models import RUNS, assert_is_the_free_run
+from tests.export.models import RUNS, assert_is_the_free_run, covered
 from tests.planted import planted_model, planted_record
 
 pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
@@ -48,6 +48,16 @@ def test_pushing_measurements_is_the_one_step_predictor(tmp_path):
         plant("predict", u, predicted[t])
         plant("push", u, y, y - predicted[t] if t >= 2 else None)
     np.testing.assert_allclose(predicted[2:], model.predict(record)[2:], atol=1e-12)
+
+
+def test_far_from_zero_the_code_starts_where_training_was(tmp_path):
+    model, u, y_init = RUNS["offset polynomial"]
+    model = covered(model, u, y_init)
+    plant, y = Compiled(model, tmp_path), np.empty(1)
+    mean = model.coverage.mean[-1:]
+    plant("step", mean, y)
+    assert y == pytest.approx(model.simulate(mean), abs=1e-6)
+    assert y == pytest.approx(1e5, abs=5)
 
 
 def test_divergence_is_reported_and_leaves_the_state(tmp_path):

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import decoupled_narx as dn
 from decoupled_narx.base.limits import MAX_MODEL_FILE_BYTES
-from decoupled_narx.model.coverage import Coverage
+from decoupled_narx.simulation.ranges import measure_coverage
 from tests.planted import KINDS, planted_model, planted_record
 
 FIXTURES = Path(__file__).parent / "version_1"
@@ -86,7 +86,7 @@ def assert_same(a, b):
 def test_the_round_trip_is_exact(path, kind, shape):
     bare = planted_model(kind, **shape)
     record = planted_record(bare, 50)
-    covered = replace(bare, coverage=Coverage.of(bare.function, bare.trace(record)))
+    covered = replace(bare, coverage=measure_coverage(bare.function, bare.trace(record)))
     for model in bare, covered:
         model.save(path)
         loaded = dn.load(path)
@@ -161,7 +161,7 @@ def test_an_edit_needs_the_checksum_deleted(path):
     assert dn.load(edited(path, "coupled", ["dt"], 2.0, checksum=False)).dt == 2
 
 
-@given(st.integers(2), json_values)
+@given(st.integers(3), json_values)
 def test_a_newer_version_says_so_whatever_it_holds(path, version, function):
     path.write_text(json.dumps({"format": "decoupled-narx", "version": version, "f": function}))
     with pytest.raises(ValueError, match=f"version {version}, which is newer.*upgrade"):

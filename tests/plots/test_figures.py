@@ -11,7 +11,7 @@ from scipy import signal
 
 import decoupled_narx as dn
 from decoupled_narx import plots
-from decoupled_narx.model.coverage import Coverage
+from decoupled_narx.simulation.ranges import measure_coverage
 from tests.planted import planted_model, planted_record
 
 NAMES = {"input_names": (r"$\bad{$",), "output_names": ("_y <b> $x$",)}
@@ -57,7 +57,7 @@ def test_the_loop_leaves_out_the_transient(ax):
 
 
 def test_branches_are_solid_in_training_and_dashed_outside():
-    model = replace(MODEL, coverage=Coverage.of(MODEL.function, MODEL.trace(RECORD)))
+    model = replace(MODEL, coverage=measure_coverage(MODEL.function, MODEL.trace(RECORD)))
     bands = dn.analysis.uncertainty(model, RECORD).bands()
     wider = dn.Record(3 * RECORD.u, RECORD.y)
     axes = plots.branches(model, wider, bands=bands, axes=Figure().subplots(2, 2))

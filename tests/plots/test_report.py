@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 import decoupled_narx as dn
-from decoupled_narx.model.coverage import Coverage
+from decoupled_narx.simulation.ranges import measure_coverage
 from tests.planted import planted_model, planted_record
 
 
@@ -34,7 +34,7 @@ class Page(HTMLParser):
 def test_a_report_is_small_self_contained_and_keeps_names_as_text(tmp_path):
     model = planted_model(input_names=("<script>\x07",), output_names=("<b>$x$ 位置",))
     record = planted_record(model, 200_000, noise=0.1)
-    model = replace(model, coverage=Coverage.of(model.function, model.trace(record)))
+    model = replace(model, coverage=measure_coverage(model.function, model.trace(record)))
     path = dn.plots.report(model, record, tmp_path / "report.html", title="<i>")
     page = Page(path)
     assert not page.tags & {"script", "b", "i", "link"}

@@ -1,0 +1,39 @@
+"""Sizes and correlations of signals, with time along the first axis."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from decoupled_narx.base.arrays import Array
+from decoupled_narx.data.record import Record
+
+
+def spread_of(values: Array) -> Array:
+    """Each column's standard deviation; zero where it is constant to within rounding."""
+    spread = np.nanstd(values, axis=0)
+    return np.where(spread > 1e-14 * np.nanmax(np.abs(values), axis=0), spread, 0.0)
+
+
+def output_scale(outputs: Array) -> Array:
+    """The unit for each output's errors: its spread, or 1 if it is constant."""
+    spread = spread_of(outputs)
+    return np.where(spread > 0, spread, 1.0)
+
+
+def rms(values: Array) -> Array:
+    """The root mean square (n,) of `values` (rows, n); NaN for a column that has none."""
+    with np.errstate(all="ignore"):
+        return np.sqrt(np.nansum(values**2, axis=0) / np.count_nonzero(~np.isnan(values), axis=0))
+
+
+def relative_steps(records: Sequence[Record]) -> Array:
+    """The RMS change (n,) of each output from one sample to the next, relative to its spread."""
+    steps = np.vstack([np.diff(record.outputs, axis=0) for record in records])
+    return rms(steps) / output_scale(np.vstack([record.outputs for record in records]))
+
+
+def autocovariance(values: Array, longest: int) -> Array:
+    """``Σ_t values[t] · values[t − lag]`` for each lag from 0 to `longest`, column by column."""
+    size = 1 << int(len(values) + longest).bit_length()
+    power = np.abs(np.fft.rfft(values, size, axis=0)) ** 2
+    return np.fft.irfft(power, size, axis=0)[: longest + 1]

@@ -1,0 +1,1 @@
+"""A model for people to read: text, LaTeX, notebook HTML and SymPy."""

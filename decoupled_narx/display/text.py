@@ -1,0 +1,127 @@
+"""A model as text: what ``print(model)`` shows."""
+
+import math
+import textwrap
+
+from decoupled_narx.base.arrays import Array
+from decoupled_narx.data.record import Names
+from decoupled_narx.data.units import with_unit
+from decoupled_narx.display.notation import Formula, Notation, printable, wrap_terms
+from decoupled_narx.functions.branch import Branch
+from decoupled_narx.functions.cases import branch_cases
+from decoupled_narx.model.definition import Definition
+
+_WIDTH = 98
+
+
+def describe(model: Definition, digits: int | None = None) -> str:
+    """The structure, equations and branches of `model`, with numbers rounded to `digits`."""
+    notation = Notation.of(model, digits)
+    branches = [describe_branch(i, notation) for i in range(len(model.function.branches))]
+    return "\n\n".join(["\n".join(headline(model)), lay_out(notation.outputs()), *branches])
+
+
+def describe_branch(index: int, notation: Notation) -> str:
+    """The share, filter, formula and tails of the branch at `index`."""
+    model, coverage = notation.model, notation.model.coverage
+    g, x = model.function.branches[index], notation.indexed("x", index + 1)
+    title = f"Branch {index + 1}: {_kind(g)}"
+    if coverage:
+        title += f"; share {_shares(model.output_names, coverage.shares[:, index])}"
+    formulas = notation.branch(index, tails=False)
+    if len(g.pieces) == 1:
+        lines = [lay_out(formulas)]
+    else:
+        lines = [lay_out(formulas[:1]), f"{formulas[1].left} by piece, with d = {x} - start:"]
+        lines += _piece_table(g, notation)
+    if math.isfinite(g.range[1]):
+        lines.append(f"Past either end it {_tails(g, notation)}.")
+    elif len(g.pieces) > 1:
+        lines.append("The outer pieces hold on without end.")
+    if coverage:
+        lower, upper = coverage.branches[index]
+        lines.append(f"Training covered {notation.between(lower, x, upper)}.")
+    return title + "\n" + textwrap.indent("\n".join(lines), "  ")
+
+
+def headline(model: Definition) -> list[str]:
+    """A few sentences on what kind of model this is."""
+    f, lags = model.function, model.lags
+    if f.kind == "coupled":
+        title, parts = "Coupled NARX model", [f"polynomial of degree {f.degree}"]
+    elif f.branches:
+        title, parts = "Decoupled NARX model", [_counted(len(f.branches), "branch", "branches")]
+    else:
+        title, parts = "Linear model", []
+    parts.append(_counted(len(lags), "regressor", "regressors"))
+    parts.append(_counted(model.n_parameters, "parameter", "parameters"))
+    step = f", dt = {with_unit(model.dt, model.time_unit)}" if model.dt else ""
+    fitted = f"; fitted to the {model.loss} error" if model.coverage else ""
+    lines = [f"{title}: {signal_flow(model)}{step}", f"{', '.join(parts).capitalize()}{fitted}."]
+    if model.is_bounded:
+        lines.append("The output is provably bounded for every bounded input.")
+    else:
+        lines.append("There is no proof that the output stays bounded.")
+    if model.units:
+        lines.append(f"Units: {', '.join(f'{name} in {u}' for name, u in model.units.items())}.")
+    if lags.is_noise.any():
+        errors = model.error_names
+        lines.append(f"One-step errors, which are zero in a free run: {', '.join(errors)}.")
+    return list(map(printable, lines))
+
+
+def signal_flow(model: Definition) -> str:
+    """Such as ``force → position``."""
+    return f"{', '.join(model.input_names) or 'no input'} → {', '.join(model.output_names)}"
+
+
+def lay_out(formulas: list[Formula]) -> str:
+    """`formulas` one below the other, broken between terms."""
+    lines, margin = [], ""
+    for left, terms, condition in formulas:
+        head = f"{left} = " if left else f"{margin[:-2]}= "
+        margin = " " * len(head)
+        if condition:
+            terms = [*terms, f" for {condition}"]
+        rows = wrap_terms(terms, _WIDTH - len(margin))
+        lines += [head + rows[0], *(margin + row for row in rows[1:])]
+    return "\n".join(lines)
+
+
+def _kind(g: Branch) -> str:
+    """The family and the size of the branch `g`."""
+    return {
+        "polynomial": f"polynomial of degree {g.degree}",
+        "spline": f"spline with {_counted(len(g.pieces) - 1, 'knot', 'knots')}",
+        "tanh": "tanh unit",
+    }[g.family]
+
+
+def _shares(names: Names, shares: Array) -> str:
+    """A branch's share in each output, in per cent."""
+    pairs = zip(names, shares, strict=True)
+    return printable(", ".join(f"{100 * share:.4g}% of {name}" for name, share in pairs))
+
+
+def _tails(g: Branch, notation: Notation) -> str:
+    """How the branch `g` goes on past its range."""
+    if math.isinf(g.stretch):
+        return "goes straight on"
+    levels = f"levels off as a tanh of width {notation.number(g.scale)}"
+    if g.stretch == 0:
+        return levels
+    return f"goes straight on for {notation.number(g.stretch * g.scale)}, then {levels}"
+
+
+def _piece_table(g: Branch, notation: Notation) -> list[str]:
+    """One row for each piece of a spline, with each coefficient below its term."""
+    powers = [notation.raised("d", power) for power in range(2, g.degree + 1)]
+    rows = [["start", "end", "1", "d", *powers][: g.degree + 3]]
+    for case in branch_cases(g, tails=False):
+        rows.append(list(map(notation.number, [case.origin, case.end, *case.coefficients])))
+    width = max(len(cell) for row in rows for cell in row) + 2
+    return ["".join(cell.rjust(width) for cell in row) for row in rows]
+
+
+def _counted(count: int, one: str, several: str) -> str:
+    return f"{count:,} {one if count == 1 else several}"

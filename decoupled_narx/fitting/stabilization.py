@@ -1,0 +1,204 @@
+"""From a trained map to one that is safe to run: tails that level off, and stable poles.
+
+Training lets each branch go straight on past its range. Here the straight part is ended a little
+beyond the data, so no training sample changes. Short of that point, a line can move between a
+branch and the linear part without changing the map, and that freedom makes the linear part stable.
+If it does not suffice, the map is trained again with its poles constrained.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.polynomial import Polynomial as PowerSeries
+
+from decoupled_narx.base.arrays import Array
+from decoupled_narx.data.lags import Lags
+from decoupled_narx.data.record import Record
+from decoupled_narx.fitting.parameterization import MapParameters
+from decoupled_narx.fitting.parameters import DecoupledParameters
+from decoupled_narx.fitting.structure import Structure
+from decoupled_narx.fitting.training import Trained, Training
+from decoupled_narx.functions.branch import Branch
+from decoupled_narx.functions.decoupled import DecoupledFunction, StaticMap
+from decoupled_narx.model import stability
+from decoupled_narx.optimize.equations import NormalEquations
+from decoupled_narx.optimize.solver import Point, levenberg_marquardt
+from decoupled_narx.simulation.evaluator import pack
+from decoupled_narx.simulation.ranges import find_extremes
+from decoupled_narx.simulation.recursion import run
+from decoupled_narx.simulation.segments import Segments
+
+_STRETCH = 0.5  # how far past the data a branch stays straight, in half-widths of the data
+_ERROR_GROWTH = 10  # a polynomial is trusted until an error within the data can have grown so much
+_RADIUS = 0.998  # poles are pushed inside this circle
+_STEPS = 10  # of training after a change to the tails; four times as many for the poles
+
+# The factors by which the training error may rise, so that ...
+_PRICE_OF_REACH = 1.01  # polynomials hold over all the data
+_PRICE_OF_CUBICS = 1.05  # cubics do
+_PRICE_OF_STABILITY = 1.25  # the linear part is stable
+_MOST = 0.95  # of the samples
+
+
+def stabilize(
+    trained: Trained, structure: Structure, records: Sequence[Record], how: Training
+) -> tuple[StaticMap, Trained]:
+    """The map with levelling tails and a stable linear part, and the training behind it.
+
+    A coupled map stays as it is. No time limit cuts the training of the poles short.
+    """
+    if trained.function.kind == "coupled":
+        return trained.function, trained
+    how = how.limit(_STEPS)
+    f, trained = _widen_polynomials(trained, structure, records, how)
+    if _is_stable(f, structure) or not stability.has_few_poles(structure.lags):
+        return f, trained
+    how = replace(how, max_iterations=4 * how.max_iterations, constraint=_pole_excess, monitor=None)
+    constrained = structure.train(f, records, how, shooting=False)
+    if constrained.error <= _PRICE_OF_STABILITY * trained.error:
+        stable = _finish_tails(constrained)
+        if _is_stable(stable, structure):
+            return stable, constrained.after(trained)
+    return f, trained
+
+
+def level_tails(
+    f: DecoupledFunction, seen: Segments, covered: float = math.inf
+) -> DecoupledFunction:
+    """`f` with tails that level off past the regressors on `seen`.
+
+    Polynomials hold only as far as the data support them. One whose range has `covered` that share
+    of the samples holds so far even if training had its tails begin earlier.
+    """
+    if not f.branches or f.branches[0].family == "tanh":
+        return f
+    z = seen.regressors(seen.sample(4000))
+    x, (lower, upper) = z @ f.V, np.transpose([g.range for g in f.branches])
+    widen = np.mean((lower <= x) & (x <= upper), axis=0) >= covered
+    f = replace(f, branches=tuple(map(_end_branch, f.branches, find_extremes(seen, f.V), widen)))
+    g = f.branch_values(z)
+    spread = np.where(x.std(axis=0) > 0, x.std(axis=0), 1)
+    slopes = np.mean((x - x.mean(axis=0)) * g, axis=0) / spread**2
+    f = _move_lines(f, slopes, x.mean(axis=0), g.mean(axis=0))
+    if stability.is_stable(f.A, seen.lags) or not stability.has_few_poles(seen.lags):
+        return f
+    slopes = _stabilizing_slopes(f, seen.lags, g.std(axis=0) / spread)
+    moved = _move_lines(f, slopes, x.mean(axis=0), 0.0)
+    return moved if stability.is_stable(moved.A, seen.lags) else f
+
+
+def excess_radii(A: Array, lags: Lags, *, predictor: bool = False) -> tuple[Array, Array]:
+    """By how much each pole is too large (k,), and the derivatives (k, n, m) of that in A.
+
+    The poles are those of the free run, or of the one-step `predictor`. A pole λ of the companion
+    matrix M, with left and right eigenvectors l and r, moves by ``dλ = lᵀ dM r``.
+    """
+    fed_back, sign = (lags.is_noise, -1) if predictor else (lags.is_output, 1)
+    poles, right = np.linalg.eig(stability.companion(sign * A, lags, fed_back))
+    outside = np.abs(poles) > _RADIUS
+    left = np.linalg.pinv(right)[outside, : len(A)] * np.sign(poles[outside]).conj()[:, None]
+    slopes = np.zeros((len(left), *A.shape))
+    reads = right[stability.companion_columns(lags, fed_back)][:, outside].T
+    slopes[:, :, fed_back] = sign * (left[:, :, None] * reads[:, None]).real
+    return np.abs(poles[outside]) - _RADIUS, slopes
+
+
+def _widen_polynomials(
+    trained: Trained, structure: Structure, records: Sequence[Record], how: Training
+) -> tuple[DecoupledFunction, Trained]:
+    """Let polynomials hold over all the data and somewhat beyond, unless that costs accuracy.
+
+    Cubics hold furthest, so more is paid for them, and one that serves as a kink may stay narrow.
+    """
+    basis = structure.basis
+    if not structure.branches or basis.family != "polynomial":
+        return _finish_tails(trained), trained
+    seen = trained.seen
+    price, shares = (_PRICE_OF_CUBICS, [0, _MOST]) if basis.degree <= 3 else (_PRICE_OF_REACH, [0])
+    for covered in shares:
+        wide = _finish_tails(trained, covered)
+        done = run(pack(wide), seen)
+        errors = trained.problem.errors(done)[seen.active]
+        error = np.sqrt(np.nanmean(errors**2)) if done.diverged is None else np.inf
+        if error <= 1.001 * trained.error:
+            return wide, trained
+        if error <= 2 * trained.error:
+            again = structure.train(wide, records, how, shooting=False)
+            if again.error <= price * trained.error:
+                return _finish_tails(again), again.after(trained)
+    return _finish_tails(trained), trained
+
+
+def _finish_tails(trained: Trained, covered: float = math.inf) -> DecoupledFunction:
+    seen = trained.seen
+    f = level_tails(trained.decoupled, seen, covered)
+    return f.canonical(seen.regressors(seen.sample(2000)))
+
+
+def _end_branch(branch: Branch, extremes: Array, widen: bool) -> Branch:
+    """`branch` with tails that level off beyond the `extremes` of its variable.
+
+    A polynomial of degree d holds for cosh(acosh(growth) / d) half-widths of the data, by
+    Chebyshev's bound, but not past its present range unless it is to `widen`.
+    """
+    middle, half = extremes.mean(), np.ptp(extremes) / 2 or branch.scale
+    if branch.family == "polynomial":
+        reach = half * math.cosh(math.acosh(_ERROR_GROWTH) / branch.degree)
+        lower, upper = middle - reach, middle + reach
+        if not widen:
+            lower, upper = np.clip([lower, upper], *branch.range)
+        if lower < upper:
+            center, scale = (lower + upper) / 2, (upper - lower) / 2
+            s = PowerSeries([(center - branch.center) / branch.scale, scale / branch.scale])
+            pieces = PowerSeries(branch.pieces[0])(s).coef.astype(float)
+            pieces = np.pad(pieces, (0, branch.degree + 1 - len(pieces)))
+            branch = Branch(pieces, center, scale, edge=1.0)
+    far = (abs(middle - branch.center) + (1 + _STRETCH) * half) / branch.scale
+    return replace(branch, stretch=max(far - 1, 0.0))
+
+
+def _move_lines(
+    f: DecoupledFunction, slopes: Array, x: Array, values: Array | float
+) -> DecoupledFunction:
+    """`f` with a line of these `slopes`, through `values` at `x`, moved out of each branch."""
+    intercepts = values - slopes * x
+    branches = [g.plus_line(-a, -b) for g, a, b in zip(f.branches, intercepts, slopes, strict=True)]
+    return DecoupledFunction(f.V, f.W, branches, f.A + f.W * slopes @ f.V.T, f.c + f.W @ intercepts)
+
+
+def _stabilizing_slopes(f: DecoupledFunction, lags: Lags, typical: Array) -> Array:
+    """Small slopes, relative to `typical` ones, whose move brings the poles inside the circle."""
+
+    def evaluate(relative: Array) -> Point:
+        excess, slopes = excess_radii(f.A + f.W * (relative * typical) @ f.V.T, lags)
+        J = np.einsum("koj,oi,ji->ki", slopes, f.W, f.V, optimize=True) * typical
+        metric = np.full(len(typical), np.sum(J**2))
+        return Point(
+            relative, float(excess @ excess), lambda: NormalEquations(J.T @ J, -excess @ J, metric)
+        )
+
+    start = np.zeros(len(typical))
+    return typical * levenberg_marquardt(evaluate, start, max_iterations=30, target=1e-8).value
+
+
+def _pole_excess(parameters: MapParameters, theta: Array, lags: Lags) -> tuple[Array, Array]:
+    """The excess (k,) of the poles of the predictor and the free run, and its Jacobian in θ."""
+    assert isinstance(parameters, DecoupledParameters)
+    frame = parameters.frame
+    A = parameters.pack(theta).inner[: len(frame.scale), :-1]
+    found = [excess_radii(A, lags, predictor=True)]
+    if not frame.base.any():  # an integrator's pole stays on the circle
+        found.append(excess_radii(A, lags))
+    excess, slopes = (np.concatenate(parts) for parts in zip(*found, strict=True))
+    rows = np.zeros((len(excess), len(theta)))
+    for row, slope in zip(rows, slopes, strict=True):
+        parameters.split(row).a[:, :-1] = frame.scale[:, None] * slope @ frame.whitening.matrix
+    return excess, rows
+
+
+def _is_stable(f: DecoupledFunction, structure: Structure) -> bool:
+    lags = structure.lags
+    runs_stably = bool(structure.integrators) or stability.is_stable(f.A, lags)
+    return runs_stably and stability.predictor_radius(f.A, lags) < 1 - stability.MARGIN

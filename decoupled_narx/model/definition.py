@@ -1,0 +1,95 @@
+"""What a model is: regressors plus a static map, ``y(t) = f(z(t))``."""
+
+from dataclasses import KW_ONLY, dataclass, field
+from functools import cached_property
+
+from decoupled_narx.base.arrays import Array, one_of, set_fields, whole_number
+from decoupled_narx.base.choices import LOSSES, Loss
+from decoupled_narx.data.lags import Lags
+from decoupled_narx.data.record import Names, Record, Records, as_records, sample_time, signal_names
+from decoupled_narx.data.units import Units, checked_time_unit, checked_units
+from decoupled_narx.functions.decoupled import StaticMap
+from decoupled_narx.model import stability
+from decoupled_narx.model.coverage import Coverage
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Definition:
+    """The fields of a model, and what follows from them alone.
+
+    The folders that run, show and save a model need no more than this. The public `Model` extends
+    it with methods that call them, and documents the fields.
+    """
+
+    lags: Lags
+    function: StaticMap
+    _: KW_ONLY
+    dt: float | None = None
+    input_names: Names = ()
+    output_names: Names = ()
+    units: Units = field(default_factory=dict)
+    time_unit: str | None = None
+    flat: bool = True
+    loss: Loss = "prediction"
+    settling: int = 0
+    coverage: Coverage | None = None
+
+    def __post_init__(self) -> None:
+        f, lags = self.function, self.lags
+        if (f.n_inputs, f.n_outputs) != (len(lags), lags.n_outputs):
+            raise ValueError(
+                f"the lags give {len(lags)} regressors for {lags.n_outputs} output(s), but the "
+                f"function maps {f.n_inputs} to {f.n_outputs}"
+            )
+        one_of(self.loss, "loss", LOSSES)
+        inputs, outputs = signal_names(
+            self.input_names or None, self.output_names or None, lags.n_inputs, lags.n_outputs
+        )
+        set_fields(
+            self,
+            input_names=inputs,
+            output_names=outputs,
+            units=checked_units(self.units, inputs + outputs),
+            time_unit=checked_time_unit(self.time_unit),
+            dt=sample_time(self.dt),
+            settling=whole_number(self.settling, "settling"),
+        )
+
+    @property
+    def n_parameters(self) -> int:
+        """The number of free parameters."""
+        return self.function.n_parameters
+
+    @property
+    def channel_names(self) -> Names:
+        """The names of the signals that the regressors read: outputs, inputs and errors."""
+        return self.lags.channel_names(self.input_names, self.output_names)
+
+    @property
+    def error_names(self) -> Names:
+        """The name of each output's one-step error."""
+        return self.channel_names[-self.lags.n_outputs :]
+
+    @property
+    def regressor_names(self) -> list[str]:
+        """What each entry of z is, such as ``y(t-1)``."""
+        return self.lags.labels(self.input_names, self.output_names)
+
+    @cached_property
+    def is_bounded(self) -> bool:
+        """Whether the output is provably bounded for every bounded input."""
+        return stability.is_bounded(self.function, self.lags)
+
+    def sample_points(self, count: int = 1000, seed: int = 0) -> Array:
+        """`count` random regressors, distributed like those of the training data, from `seed`."""
+        if self.coverage is None:
+            raise ValueError("this model was not fitted to data, so give the points yourself")
+        return self.coverage.draw(whole_number(count, "count", 1), seed)
+
+    def matched(self, records: Records) -> list[Record]:
+        """`records` with their channels in this model's order; an error if they do not fit it."""
+        names = self.input_names, self.output_names
+        return [
+            record.matched(*names, self.dt, units=self.units, time_unit=self.time_unit)
+            for record in as_records(records)
+        ]

@@ -1,0 +1,223 @@
+"""The layout of the model file, key by key. docs/model-file.md describes it.
+
+Each section names its own keys, in `of` for writing and in `build` for reading. So the format
+changes only if this file does, whatever the classes in memory call their fields.
+"""
+
+import math
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from decoupled_narx.base.arrays import Array, real_array
+from decoupled_narx.base.limits import MAX_BRANCHES, MAX_DEGREE, MAX_KNOTS, MAX_PARAMETERS
+from decoupled_narx.data.lags import ChannelLags, Lags
+from decoupled_narx.functions.branch import Branch
+from decoupled_narx.functions.decoupled import DecoupledFunction, StaticMap
+from decoupled_narx.functions.polynomial import Polynomial
+from decoupled_narx.model.coverage import Coverage
+from decoupled_narx.model.definition import Definition
+
+VERSION = 2
+
+AnyModel = TypeVar("AnyModel", bound=Definition)
+Entry = TypeVar("Entry")
+Many = Annotated[list[Entry], Field(fail_fast=True)]  # one error, not one for each entry
+Vector = Many[float]
+Matrix = Many[Vector]
+Channels = Annotated[Many[Many[int]], Field(max_length=MAX_PARAMETERS)]
+
+
+def upgrade(body: dict[str, Any], version: int) -> dict[str, Any]:
+    """The `body` of a file of an earlier `version`, with the keys of the present one."""
+    if version == 1:
+        body = {"units": {}, "time_unit": None} | body
+    return body
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+
+
+class _Branch(_Section):
+    family: Literal["polynomial", "spline", "tanh"]
+    pieces: Annotated[
+        Many[Annotated[Vector, Field(max_length=MAX_DEGREE + 1)]], Field(max_length=MAX_KNOTS + 1)
+    ]
+    center: float
+    scale: float
+    edge: float | None
+    stretch: float | None
+
+    @classmethod
+    def of(cls, g: Branch) -> Self:
+        return cls(
+            family=g.family,
+            pieces=g.pieces.tolist(),
+            center=g.center,
+            scale=g.scale,
+            edge=None if g.edge == math.inf else g.edge,
+            stretch=None if g.stretch == math.inf else g.stretch,
+        )
+
+    def build(self) -> Branch:
+        edge = math.inf if self.edge is None else self.edge
+        stretch = math.inf if self.stretch is None else self.stretch
+        pieces = real_array(self.pieces, "a branch's coefficients")
+        return Branch(pieces, self.center, self.scale, edge, stretch, self.family)
+
+
+class _Decoupled(_Section):
+    kind: Literal["decoupled"]
+    V: Matrix
+    W: Matrix
+    branches: Annotated[Many[_Branch], Field(max_length=MAX_BRANCHES)]
+    A: Matrix
+    c: Vector
+
+    @classmethod
+    def of(cls, f: DecoupledFunction) -> Self:
+        return cls(
+            kind="decoupled",
+            V=f.V.tolist(),
+            W=f.W.tolist(),
+            branches=[_Branch.of(g) for g in f.branches],
+            A=f.A.tolist(),
+            c=f.c.tolist(),
+        )
+
+    def build(self) -> StaticMap:
+        return DecoupledFunction(self.V, self.W, [g.build() for g in self.branches], self.A, self.c)
+
+
+class _Coupled(_Section):
+    kind: Literal["coupled"]
+    exponents: Many[Many[Annotated[int, Field(ge=0, le=MAX_DEGREE)]]]
+    coefficients: Matrix
+    center: Vector
+
+    @classmethod
+    def of(cls, f: Polynomial) -> Self:
+        return cls(
+            kind="coupled",
+            exponents=f.exponents.tolist(),
+            coefficients=f.coefficients.tolist(),
+            center=f.center.tolist(),
+        )
+
+    def build(self) -> StaticMap:
+        return Polynomial(self.exponents, self.coefficients, self.center)
+
+
+class _Lags(_Section):
+    outputs: Annotated[Channels, Field(min_length=1)]
+    inputs: Channels
+    noise: Channels
+
+    @classmethod
+    def of(cls, lags: Lags) -> Self:
+        def listed(channels: ChannelLags) -> list[list[int]]:
+            return [[int(lag) for lag in own] for own in channels]
+
+        return cls(
+            outputs=listed(lags.outputs), inputs=listed(lags.inputs), noise=listed(lags.noise)
+        )
+
+    def build(self) -> Lags:
+        n_outputs, n_inputs = len(self.outputs), len(self.inputs)
+        lags = Lags.of(
+            self.outputs, self.inputs, self.noise, n_outputs=n_outputs, n_inputs=n_inputs
+        )
+        if self.of(lags) != self:
+            raise ValueError("each channel's lags must be listed once, in rising order")
+        return lags
+
+
+class _Coverage(_Section):
+    mean: Vector
+    covariance: Matrix
+    regressors: Matrix
+    branches: Matrix
+    output_spread: Many[Annotated[float, Field(gt=0)]]
+    shares: Matrix
+
+    @classmethod
+    def of(cls, coverage: Coverage) -> Self:
+        return cls(
+            mean=coverage.mean.tolist(),
+            covariance=coverage.covariance.tolist(),
+            regressors=coverage.regressors.tolist(),
+            branches=coverage.branches.tolist(),
+            output_spread=coverage.output_spread.tolist(),
+            shares=coverage.shares.tolist(),
+        )
+
+    def build(self, f: StaticMap) -> Coverage:
+        m, n, r = f.n_inputs, f.n_outputs, len(f.branches)
+        return Coverage(
+            mean=_shaped(self.mean, "the coverage's mean", (m,)),
+            covariance=_shaped(self.covariance, "the coverage's covariance", (m, m)),
+            regressors=_shaped(self.regressors, "the coverage's regressors", (m, 2)),
+            branches=_shaped(self.branches, "the coverage's branches", (r, 2)),
+            output_spread=_shaped(self.output_spread, "the coverage's output_spread", (n,)),
+            shares=_shaped(self.shares, "the coverage's shares", (n, r)),
+        )
+
+
+class ModelSection(_Section):
+    """All of the file but its format, version and checksum."""
+
+    lags: _Lags
+    function: Annotated[_Decoupled | _Coupled, Field(discriminator="kind")]
+    dt: float | None
+    time_unit: str | None
+    input_names: Many[str]
+    output_names: Many[str]
+    units: dict[str, str]
+    flat: bool
+    loss: Literal["prediction", "simulation"]
+    settling: Annotated[int, Field(lt=2**53)]
+    coverage: _Coverage | None
+
+    @classmethod
+    def of(cls, model: Definition) -> Self:
+        """The keys and values of `model`."""
+        f = model.function
+        return cls(
+            lags=_Lags.of(model.lags),
+            function=_Coupled.of(f) if f.kind == "coupled" else _Decoupled.of(f),
+            dt=model.dt,
+            time_unit=model.time_unit,
+            input_names=list(model.input_names),
+            output_names=list(model.output_names),
+            units=dict(model.units),
+            flat=bool(model.flat),
+            loss=model.loss,
+            settling=model.settling,
+            coverage=_Coverage.of(model.coverage) if model.coverage else None,
+        )
+
+    def build(self, kind: type[AnyModel]) -> AnyModel:
+        """The model that these values describe, as an instance of `kind`."""
+        f = self.function.build()
+        return kind(
+            self.lags.build(),
+            f,
+            dt=self.dt,
+            time_unit=self.time_unit,
+            input_names=tuple(self.input_names),
+            output_names=tuple(self.output_names),
+            units=self.units,
+            flat=self.flat,
+            loss=self.loss,
+            settling=self.settling,
+            coverage=self.coverage.build(f) if self.coverage else None,
+        )
+
+
+def _shaped(rows: list[Any], name: str, shape: tuple[int, ...]) -> Array:
+    """`rows` as an array of this `shape`. A matrix without rows is written as an empty list."""
+    array = real_array(rows, name)
+    if array.shape != (shape if shape[0] else (0,)):
+        raise ValueError(f"{name} must have shape {shape}")
+    return array.reshape(shape)

@@ -1,0 +1,195 @@
+"""The public `Model`: a definition, with the methods that run, show and save it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from numpy.typing import ArrayLike
+
+from decoupled_narx.base.arrays import Array, whole_number
+from decoupled_narx.base.choices import Loss
+from decoupled_narx.base.console import for_console
+from decoupled_narx.base.writing import PathLike
+from decoupled_narx.data.record import Record, Records
+from decoupled_narx.display import latex, notebook, text
+from decoupled_narx.display.branches import BranchReading, read_branches
+from decoupled_narx.display.summary import summarize
+from decoupled_narx.model import expansion
+from decoupled_narx.model.definition import Definition
+from decoupled_narx.simulation.arguments import as_inputs, as_outputs
+from decoupled_narx.simulation.running import Simulator
+from decoupled_narx.simulation.segments import Segments
+
+if TYPE_CHECKING:
+    import sympy
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model(Definition):
+    """A NARX model. `identify` and `load` give one; it can also be built by hand.
+
+    Attributes
+    ----------
+    lags : Lags
+        Which past samples make up the regressors z.
+    function : Polynomial or DecoupledFunction
+        The static map from z to the outputs, in the user's units.
+    dt : float, optional
+        The sample time.
+    input_names, output_names : tuple of str, optional
+        The names of the signals.
+    units : dict, optional
+        The unit of each signal, by its name.
+    time_unit : str, optional
+        The unit of `dt`.
+    flat : bool
+        Whether results with one output have shape (n,) rather than (n, 1).
+    loss : {"prediction", "simulation"}
+        The error that the model was fitted to.
+    settling : int
+        Up to how many of the last rows of `y_init` a free run's first state is fitted to. With 0,
+        the last measured outputs are the state.
+    coverage : Coverage, optional
+        What the training data covered.
+
+    Examples
+    --------
+    >>> from decoupled_narx import DecoupledFunction, Lags
+    >>> model = Model(Lags.of(1, [1]), DecoupledFunction.affine([[0.5, 1.0]]))
+    >>> model.simulate([1, 0, 0, 0])
+    array([0.  , 1.  , 0.5 , 0.25])
+    """
+
+    def __repr__(self) -> str:
+        parts = text.signal_flow(self), repr(self.function), f"{self.n_parameters} parameters"
+        return for_console(f"Model({', '.join(parts)})")
+
+    def __str__(self) -> str:
+        return for_console(text.describe(self))
+
+    def _repr_html_(self) -> str:
+        return notebook.to_html(self)
+
+    def _repr_latex_(self) -> str:
+        return self.to_latex()
+
+    @property
+    def branches(self) -> tuple[BranchReading, ...]:
+        """Each branch's filter, expression, derivative, range and share, in the user's units."""
+        return read_branches(self)
+
+    def simulate(
+        self,
+        u: ArrayLike | Record | None = None,
+        y_init: ArrayLike | None = None,
+        *,
+        n_samples: int | None = None,
+    ) -> Array:
+        """Run the model freely, feeding back its own outputs.
+
+        Parameters
+        ----------
+        u : array_like of shape (n,) or (n, inputs), Record, or None
+            The inputs. A record's outputs are not used. None for a time series. Gaps of up to 10
+            samples are bridged by straight lines, which is logged.
+        y_init : array_like, optional
+            The first rows of the output, as measured: at least as many as the longest lag. With
+            exactly that many they are used as they are; more may settle the state. Without it
+            the run starts from rest, with every earlier input and output at zero. Where training
+            never came near zero, it starts at the equilibrium for its first input instead (an
+            integrator, at its training mean), which is logged.
+        n_samples : int, optional
+            The length of the run of a model without inputs.
+
+        Returns
+        -------
+        ndarray of shape (n,) or (n, outputs)
+            `y_init`, followed by the free run.
+
+        Raises
+        ------
+        DivergenceError
+            If the run diverges, which it cannot where `is_bounded` is true.
+        """
+        inputs = as_inputs(self, u, n_samples)
+        known = None if y_init is None else as_outputs(self, y_init, "y_init")
+        return self._shaped(self._simulator.simulate(inputs, known))
+
+    def predict(self, record: Record, horizon: int = 1) -> Array:
+        """Predict each output from the outputs measured up to `horizon` samples earlier.
+
+        Parameters
+        ----------
+        record : Record
+            The inputs and the measured outputs.
+        horizon : int
+            How many samples ahead to predict.
+
+        Returns
+        -------
+        ndarray of shape (n,) or (n, outputs)
+            NaN where there is too little history, or a sample that it needs is missing.
+        """
+        horizon = whole_number(horizon, "horizon", 1)
+        (matched,) = self.matched([record])
+        return self._shaped(self._simulator.predict(matched, horizon))
+
+    def trace(self, records: Records, loss: Loss | None = None) -> Segments:
+        """The signals that the map sees on `records` under `loss`, by default the model's own.
+
+        ``trace.regressors(trace.rows)`` are the regressors z. A free run starts from the
+        measured outputs, and again after each gap in the inputs, unless that is a short one in a
+        smooth input.
+        """
+        return self._simulator.trace(self.matched(records), loss or self.loss)
+
+    def to_sympy(self) -> list["sympy.Eq"]:
+        """One equation per output, ``Eq(y(t), …)``, in the user's units and with the tails."""
+        from decoupled_narx.display.symbolic import write_equations
+
+        return write_equations(self)
+
+    def to_latex(self, *, digits: int | None = None) -> str:
+        """The equations as an ``align*`` environment, by default with the `digits` they need.
+
+        With fewer, the last lines say how much error the rounding may add.
+        """
+        return latex.to_latex(self, digits)
+
+    def summary(self) -> dict[str, Any]:
+        """The structure, terms and branches as plain values, ready for `json.dumps`."""
+        return summarize(self)
+
+    def expand(self, *, tolerance: float = 1e-6) -> "Model":
+        """The coupled polynomial model that equals this one within the ranges of its branches.
+
+        It is refused if it has too many terms, or if they cancel so much that rounding changes
+        the output by more than `tolerance` times its spread.
+        """
+        return expansion.expand(self, tolerance)
+
+    def save(self, path: PathLike) -> None:
+        """Write the model to `path` as JSON. An earlier file survives a failed write."""
+        from decoupled_narx.model.file import write_model
+
+        write_model(self, path)
+
+    @cached_property
+    def _simulator(self) -> Simulator:
+        return Simulator(self)
+
+    def _shaped(self, outputs: Array) -> Array:
+        return (outputs[:, 0] if self.flat and outputs.shape[1] == 1 else outputs).copy()
+
+
+def load(path: PathLike) -> Model:
+    """Read the model that `Model.save` wrote to `path`. Loading never runs code.
+
+    Raises
+    ------
+    ValueError
+        If the file is cut short, was edited, or comes from a newer version.
+    """
+    from decoupled_narx.model.file import read_model
+
+    return read_model(path, Model)

@@ -1,0 +1,140 @@
+"""The structures that the user's options leave open."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from decoupled_narx.base.arrays import one_of, whole_number
+from decoupled_narx.base.choices import FAMILIES, INITS, Family, Init, Loss
+from decoupled_narx.base.limits import MAX_BRANCHES
+from decoupled_narx.data.lags import ChannelLags, Lags, LagSpec
+from decoupled_narx.data.record import Record
+from decoupled_narx.fitting.objective import Objective, allowed_objectives
+from decoupled_narx.functions.basis import Basis
+
+_DEGREES, _KNOTS = (2, 3, 5, 7, 9), (3, 7, 15, 31)
+_MANY_GAPS = 0.1  # per sample
+_WIDEST = 48  # the longest lag that a search tries, unless a dead time needs more
+
+
+@dataclass(frozen=True)
+class Space:
+    """What may be tried. A field that is None is open.
+
+    `bases` lists each allowed family from its smallest member up, and `widest` is the longest
+    lag that an open channel may have.
+    """
+
+    outputs: ChannelLags | None
+    inputs: ChannelLags | None
+    noise: ChannelLags
+    n_inputs: int
+    widest: int
+    branches: int | None
+    bases: tuple[Basis, ...]
+    objectives: tuple[Objective, ...]
+    init: Init | None
+
+    @classmethod
+    def of(
+        cls,
+        records: Sequence[Record],
+        lags: tuple[LagSpec | None, LagSpec | None, LagSpec],
+        branches: int | None,
+        bases: tuple[Basis, ...],
+        losses: tuple[Loss | None, int, int | bool | None],
+        init: Init | None,
+    ) -> "Space":
+        """Check the options against `records`.
+
+        `lags` are those of outputs, inputs and noise; `losses` the loss, horizon and shooting.
+        """
+        (outputs, inputs, noise), (loss, horizon, shooting) = lags, losses
+        given = Lags.for_record(
+            records[0], 1 if outputs is None else outputs, 0 if inputs is None else inputs, noise
+        )
+        one_of(init, "init", (None, *INITS))
+        if branches is not None:
+            branches = whole_number(branches, "branches", 0, MAX_BRANCHES)
+        longest, total = max(map(len, records)), sum(map(len, records))
+        widest = min(max(longest // 40, min(total // 80, longest // 5), 2), _WIDEST)
+        return cls(
+            None if outputs is None else given.outputs,
+            None if inputs is None and given.n_inputs else given.inputs,
+            given.noise,
+            given.n_inputs,
+            widest,
+            branches,
+            bases,
+            _suitable(allowed_objectives(loss, horizon, any(given.noise), shooting), records),
+            init,
+        )
+
+    @property
+    def n_outputs(self) -> int:
+        """The number of outputs."""
+        return len(self.noise)
+
+    @property
+    def has_open_lags(self) -> bool:
+        """Whether any lags are to be chosen."""
+        return self.outputs is None or self.inputs is None
+
+    @property
+    def is_open(self) -> bool:
+        """Whether anything but the loss is to be chosen."""
+        shape = self.branches is None or (self.branches > 0 and len(self.bases) > 1)
+        return self.has_open_lags or shape
+
+    def lags(self, order: int, input_order: int, delays: Sequence[int] = ()) -> Lags:
+        """The given lags, and otherwise these orders, with each input after its delay."""
+        outputs = (self.span(1, order),) * self.n_outputs
+        inputs = tuple(self.span(d, input_order + 1) for d in delays or [0] * self.n_inputs)
+        return self.admit(Lags(outputs, inputs, self.noise))
+
+    def span(self, first: int, count: int) -> tuple[int, ...]:
+        """`count` lags from the `first`, or as many as are allowed."""
+        return tuple(
+            range(first, min(first + count, max(self.widest, first + self.widest // 3) + 1))
+        )
+
+    def admit(self, lags: Lags) -> Lags:
+        """`lags` with those that the user gave put back."""
+        return replace(
+            lags,
+            outputs=lags.outputs if self.outputs is None else self.outputs,
+            inputs=lags.inputs if self.inputs is None else self.inputs,
+        )
+
+    def family(self, name: Family) -> list[Basis]:
+        """The allowed bases of one family, smallest first."""
+        return [basis for basis in self.bases if basis.family == name]
+
+
+def _suitable(allowed: list[Objective], records: Sequence[Record]) -> tuple[Objective, ...]:
+    """The `allowed` losses that suit the records, the likeliest first.
+
+    A free run gets a new state after each gap in the inputs, so with many gaps it fits anything.
+    """
+    missing = np.concatenate([np.isnan(record.inputs).any(axis=1) for record in records])
+    if np.mean(missing[1:] > missing[:-1]) > _MANY_GAPS:
+        return (allowed[-1],)
+    return tuple(allowed if records[0].input_names else allowed[::-1])
+
+
+def allowed_bases(
+    family: Family | None, degree: int | None, knots: int | None
+) -> tuple[Basis, ...]:
+    """The bases that these options allow. A degree implies polynomials, and knots a spline."""
+    one_of(family, "basis", (None, *FAMILIES))
+    if knots is not None:
+        if family not in (None, "spline") or degree not in (None, 3):
+            raise ValueError('knots belong to the basis "spline", whose degree is 3')
+        return (Basis("spline", knots=knots),)
+    if degree is not None and family in (None, "polynomial"):
+        return (Basis("polynomial", degree),)
+    if degree is not None and (family, degree) != ("spline", 3):
+        raise ValueError(f'degree={degree} belongs to the basis "polynomial", not "{family}"')
+    bases = [Basis("polynomial", d) for d in _DEGREES] + [Basis("spline", knots=k) for k in _KNOTS]
+    return tuple(basis for basis in [*bases, Basis("tanh")] if family in (None, basis.family))

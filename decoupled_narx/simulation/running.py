@@ -1,0 +1,138 @@
+"""Running a model: freely from a start, k steps ahead, or along records as it was trained."""
+
+import logging
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from decoupled_narx.base.arrays import Array
+from decoupled_narx.base.choices import Loss
+from decoupled_narx.data.gaps import bridge_record
+from decoupled_narx.data.record import Record
+from decoupled_narx.data.statistics import output_scale
+from decoupled_narx.model.definition import Definition
+from decoupled_narx.model.equilibrium import default_start
+from decoupled_narx.simulation.evaluator import PackedMap, pack
+from decoupled_narx.simulation.initial_state import estimate_initial_states
+from decoupled_narx.simulation.recursion import OVERFLOW, DivergenceError, Run, run
+from decoupled_narx.simulation.segments import (
+    Segments,
+    find_reachable,
+    free_run,
+    k_step,
+    one_step,
+    single_run,
+)
+
+_log = logging.getLogger("decoupled_narx")
+
+_DIVERGED = 1e6  # times the largest output of the training data
+_BLOCK_ROWS = 1 << 17  # k-step prediction lays out this many rows at a time
+
+
+@dataclass(frozen=True, eq=False)
+class Simulator:
+    """Runs `model`. Signals have shape (samples, channels), and are in the model's order."""
+
+    model: Definition
+
+    def simulate(self, inputs: Array, known: Array | None) -> Array:
+        """The `known` first outputs, if there are any, followed by the free run under `inputs`."""
+        lags = self.model.lags
+        n, padding = lags.n_outputs, lags.longest if known is None else 0
+        signals = np.zeros((padding + len(inputs), n + lags.n_inputs + n))
+        signals[padding:, n:-n] = inputs
+        if known is None:
+            start = default_start(self.model, inputs[0] if len(inputs) else None)
+            if start.signals.any():
+                _log.warning("Training never came near zero, so the run starts from %s.", start)
+            signals[:padding] = start.signals
+            known = signals[:padding, :n].copy()
+        else:
+            self._check_history(known, len(inputs))
+            if len(known) < len(signals):
+                signals[: len(known)] = self.state_after(known, inputs[: len(known)])
+        if len(known) < len(signals):
+            first = len(known) - lags.longest
+            segments = single_run(signals[first:], lags)
+            self._run(segments, first - padding, in_place=True)
+        signals[: len(known), :n] = known
+        return signals[padding:, :n]
+
+    def predict(self, record: Record, horizon: int) -> Array:
+        """Each output of `record`, predicted from those measured up to `horizon` samples before."""
+        lags = self.model.lags
+        segments = one_step([record], lags)
+        measured = self._run(segments)
+        if horizon == 1:
+            return measured.outputs
+        predicted = np.full(record.outputs.shape, np.nan)
+        ends, length = find_reachable(segments, horizon), lags.longest + horizon
+        for block in np.array_split(ends, 1 + len(ends) * length // _BLOCK_ROWS):
+            ahead = self._run(k_step(measured.signals, lags, block, horizon), in_place=True)
+            predicted[block] = ahead.outputs[length - 1 :: length]
+        return predicted
+
+    def trace(self, records: list[Record], loss: Loss) -> Segments:
+        """The segments of `records` under `loss`, with the signals that the map sees there."""
+        model = self.model
+        if loss == "prediction":
+            segments = one_step(records, model.lags)
+        else:
+            bridged = [bridge_record(record, only_smooth=True) for record in records]
+            segments = free_run(bridged, model.lags)
+            scale = self._scale(segments.targets)
+            segments = estimate_initial_states(model.function, segments, scale, model.settling)
+        return replace(segments, signals=self._run(segments).signals)
+
+    def state_after(self, known: Array, inputs: Array) -> Array:
+        """The signals [y, u, e] whose last rows start the free run that follows `known`."""
+        model, lags = self.model, self.model.lags
+        self._check_history(known, len(inputs))
+        signals = np.hstack([known, inputs, np.zeros_like(known)])
+        has_gaps = np.isnan(known[len(known) - lags.longest :]).any() and lags.is_output.any()
+        if has_gaps and (len(known) == lags.longest or np.isnan(known).all(axis=0).any()):
+            raise ValueError(f"y_init lacks some of the {lags.longest} samples that start the run")
+        samples = len(known) if has_gaps else min(model.settling, len(known))
+        if samples > lags.longest:
+            segments = free_run([Record(inputs, known)[-samples:]], lags)
+            scale = self._scale(known)
+            segments = estimate_initial_states(model.function, segments, scale, samples)
+            signals[-samples:] = self._run(segments, len(known) - samples).signals
+        elif lags.is_noise.any():
+            signals = self._run(one_step([Record(inputs, known)], lags)).signals
+        return signals
+
+    def _check_history(self, known: Array, samples: int) -> None:
+        longest = self.model.lags.longest
+        if len(known) < longest:
+            raise ValueError(
+                f"y_init has {len(known)} sample(s), but the longest lag needs {longest}"
+            )
+        if len(known) > samples:
+            raise ValueError(f"y_init has {len(known)} samples, more than the run's {samples}")
+
+    def _run(self, segments: Segments, first_sample: int = 0, *, in_place: bool = False) -> Run:
+        """The recursion, or an error that names the sample, counted from `first_sample`."""
+        done = run(self._packed, segments, segments.signals if in_place else None, self._limit)
+        if done.diverged is not None:
+            raise DivergenceError(int(segments.source[done.diverged]) + first_sample)
+        return done
+
+    def _scale(self, outputs: Array) -> Array:
+        coverage = self.model.coverage
+        return output_scale(outputs) if coverage is None else coverage.output_spread
+
+    @cached_property
+    def _packed(self) -> PackedMap:
+        return pack(self.model.function)
+
+    @cached_property
+    def _limit(self) -> float:
+        """The size of an output at which a run counts as diverged."""
+        model, coverage = self.model, self.model.coverage
+        if coverage is None or model.is_bounded:
+            return OVERFLOW
+        seen = coverage.regressors[model.lags.is_output]
+        return _DIVERGED * float(np.abs(seen).max(initial=coverage.output_spread.max()))

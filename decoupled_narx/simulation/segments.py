@@ -1,0 +1,198 @@
+"""Records cut into segments, and laid end to end for the recursion.
+
+Each segment opens with as many given rows as the longest lag, and the recursion computes the rest,
+so no regressor reaches into another segment. One-step prediction, k-step prediction, free runs and
+multiple shooting differ only in how the records are cut.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from decoupled_narx.base.arrays import Array, Indices, Mask
+from decoupled_narx.data.gaps import find_runs, interpolate
+from decoupled_narx.data.lags import Lags, side_by_side
+from decoupled_narx.data.record import Record
+
+
+@dataclass(frozen=True, eq=False)
+class Segments:
+    """Segments of signals, end to end.
+
+    Attributes
+    ----------
+    lags : Lags
+    signals : ndarray of shape (rows, channels)
+        [y, u, e] side by side.
+    targets : ndarray of shape (rows, n)
+        The measured outputs, or NaN where an error does not count.
+    active : ndarray of shape (rows,)
+        The rows that the recursion computes.
+    bounds : ndarray of shape (segments + 1,)
+        The first row of each segment, and the end of the last.
+    origins : ndarray of shape (segments,)
+        The sample that each segment's first row is, counting through all the records.
+    continues : ndarray of shape (segments,)
+        The segments that take up the run of the one before.
+    free : bool
+        Whether computed outputs are fed back. If not, measured ones are, with their errors e.
+    observer_gain : float
+        A free run corrects each past output by ``1 − (1 − gain)^lag`` of its error against the
+        measured one. 0 is the plain free run, and 1 would give one-step prediction.
+    """
+
+    lags: Lags
+    signals: Array
+    targets: Array
+    active: Mask
+    bounds: Indices
+    origins: Indices
+    continues: Mask
+    free: bool
+    observer_gain: float = 0.0
+
+    @property
+    def source(self) -> Indices:
+        """The sample that each row is, counting through all the records."""
+        return _ranges(self.origins, self.origins + np.diff(self.bounds))
+
+    @property
+    def fed_back(self) -> Mask:
+        """The regressors that depend on what the recursion computed before."""
+        return self.lags.is_output if self.free else self.lags.is_noise
+
+    @cached_property
+    def offsets(self) -> Indices:
+        """Where each regressor lies in the flattened signals, relative to the start of its row."""
+        return self.lags.offsets(self.signals.shape[1])
+
+    @cached_property
+    def observer_gains(self) -> Array:
+        """How far each past output is moved towards the measured one; empty if none is."""
+        if self.observer_gain == 0:
+            return np.empty(0)
+        return 1 - (1 - self.observer_gain) ** self.lags.delay[self.lags.is_output]
+
+    @cached_property
+    def rows(self) -> Indices:
+        """The computed rows that have a target."""
+        return np.flatnonzero(self.active & ~np.isnan(self.targets).all(axis=1))
+
+    @cached_property
+    def count(self) -> int:
+        """The number of errors that count."""
+        return int(np.count_nonzero(~np.isnan(self.targets[self.active])))
+
+    def sample(self, limit: int) -> Indices:
+        """At most `limit` of `rows`, spread over all with no fixed stride."""
+        if len(self.rows) <= limit:
+            return self.rows
+        golden = np.arange(limit) * (np.sqrt(5) - 1) / 2 % 1
+        return self.rows[np.unique((golden * len(self.rows)).astype(np.int64))]
+
+    def regressors(self, rows: Indices) -> Array:
+        """The regressors z at `rows`."""
+        return self.lags.gather(self.signals, rows)
+
+
+def one_step(records: Sequence[Record], lags: Lags) -> Segments:
+    """Predict each sample whose regressors were all measured."""
+    signals, bounds = join_records(records)
+    active = complete_rows(signals, bounds, lags, np.ones(len(lags), dtype=bool))
+    targets = np.where(active[:, None], signals[:, : lags.n_outputs], np.nan)
+    continues = np.zeros(len(records), dtype=bool)
+    return Segments(lags, signals, targets, active, bounds, bounds[:-1], continues, free=False)
+
+
+def free_run(records: Sequence[Record], lags: Lags, length: int | None = None) -> Segments:
+    """Run freely over each stretch of known inputs, restarting every `length` samples.
+
+    The run goes on across missing outputs. Where it starts, they are interpolated.
+    """
+    signals, bounds = join_records(records)
+    n = lags.n_outputs
+    known = complete_rows(signals, bounds, lags, ~lags.is_output)
+    first, last = find_runs(known)
+    length = length or len(signals)
+    counts = -(-(last - first) // length)
+    position = _ranges(np.zeros_like(counts), counts)
+    starts = np.repeat(first, counts) + length * position
+    stops = np.minimum(starts + length, np.repeat(last, counts))
+    segments = _cut(signals, lags, starts, stops)
+    continues = position > 0
+    segments.targets[np.repeat(continues, np.diff(segments.bounds)) & ~segments.active] = np.nan
+    if np.isnan(signals[:, :n]).any():
+        filled = np.vstack([interpolate(record.outputs) for record in records])
+        segments.signals[:, :n] = filled[segments.source]
+    return replace(segments, continues=continues)
+
+
+def k_step(signals: Array, lags: Lags, ends: Indices, horizon: int) -> Segments:
+    """Run freely for `horizon` samples up to each of the rows `ends`; only those rows count."""
+    segments = _cut(signals, lags, ends + 1 - horizon, ends + 1)
+    segments.targets[:] = np.nan
+    segments.targets[segments.bounds[1:] - 1] = signals[ends, : lags.n_outputs]
+    return segments
+
+
+def find_reachable(segments: Segments, horizon: int) -> Indices:
+    """The rows of one-step `segments` that can be predicted from `horizon` samples back."""
+    lags = segments.lags
+    known = complete_rows(segments.signals, segments.bounds, lags, ~lags.is_output)
+    unknown_so_far = np.concatenate([[0], np.cumsum(~known)])
+    starts = np.arange(max(len(known) - horizon + 1, 0))
+    usable = unknown_so_far[starts + horizon] == unknown_so_far[starts]
+    # Only the outputs from before the start have to be measured.
+    for delay, channel in zip(lags.delay[lags.is_output], lags.channel, strict=False):
+        missing_so_far = np.concatenate([[0], np.cumsum(np.isnan(segments.signals[:, channel]))])
+        oldest = np.maximum(starts - delay, 0)
+        newest = np.minimum(oldest + min(delay, horizon), len(known))
+        usable &= missing_so_far[newest] == missing_so_far[oldest]
+    return starts[usable] + horizon - 1
+
+
+def _cut(signals: Array, lags: Lags, starts: Indices, stops: Indices) -> Segments:
+    """Free runs over the rows starts[i]:stops[i] of `signals`."""
+    origins = starts - lags.longest
+    source, lengths = _ranges(origins, stops), stops - origins
+    copied = signals.take(source, axis=0)
+    active = source >= np.repeat(starts, lengths)
+    bounds = np.concatenate([[0], np.cumsum(lengths)])
+    targets = copied[:, : lags.n_outputs].copy()
+    continues = np.zeros(len(starts), dtype=bool)
+    return Segments(lags, copied, targets, active, bounds, origins, continues, free=True)
+
+
+def single_run(signals: Array, lags: Lags) -> Segments:
+    """One free run over all of `signals`, which are not copied."""
+    bounds = np.array([0, len(signals)])
+    active = np.arange(len(signals)) >= lags.longest
+    targets = signals[:, : lags.n_outputs]
+    return Segments(
+        lags, signals, targets, active, bounds, bounds[:1], np.zeros(1, bool), free=True
+    )
+
+
+def join_records(records: Sequence[Record]) -> tuple[Array, Indices]:
+    """The signals of all records end to end, and the rows where the records begin and end."""
+    bounds = np.cumsum([0, *map(len, records)])
+    return np.vstack([side_by_side(record) for record in records]), bounds
+
+
+def complete_rows(signals: Array, bounds: Indices, lags: Lags, needed: Mask) -> Mask:
+    """The rows with a full history in their own record, and none of `needed` missing."""
+    complete = np.ones(len(signals), dtype=bool)
+    complete[_ranges(bounds[:-1], np.minimum(bounds[:-1] + lags.longest, bounds[1:]))] = False
+    row, column = np.nonzero(np.isnan(signals))
+    if len(row):
+        for delay, channel in zip(lags.delay[needed], lags.channel[needed], strict=True):
+            touched = row[column == channel] + delay
+            complete[touched[touched < len(signals)]] = False
+    return complete
+
+
+def _ranges(starts: Indices, stops: Indices) -> Indices:
+    lengths = stops - starts
+    return np.arange(lengths.sum()) + np.repeat(stops - np.cumsum(lengths), lengths)

@@ -1,0 +1,1 @@
+"""Maps from which training can start: linear, coupled, decomposed and greedy ones."""

@@ -1,0 +1,63 @@
+"""The least-squares ARX start, and carrying a map over to other lags."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from decoupled_narx.base.arrays import Array
+from decoupled_narx.data.lags import Lags
+from decoupled_narx.data.record import Record
+from decoupled_narx.data.statistics import output_scale
+from decoupled_narx.fitting.frame import Frame
+from decoupled_narx.fitting.objective import FREE_RUN, ONE_STEP
+from decoupled_narx.fitting.structure import Structure
+from decoupled_narx.functions.decoupled import DecoupledFunction
+from decoupled_narx.simulation.segments import Segments, complete_rows, join_records, one_step
+
+_ROWS = 8000
+
+
+def measured_segments(records: Sequence[Record], lags: Lags) -> Segments:
+    """One-step segments. If missing outputs leave few rows, they are interpolated."""
+    segments = one_step(records, lags)
+    if 4 * len(segments.rows) < len(segments.active) - len(records) * lags.longest:
+        return replace(FREE_RUN.segments(records, lags), free=False)
+    return ONE_STEP.segments(records, lags)
+
+
+def linear_start(records: Sequence[Record], structure: Structure) -> DecoupledFunction:
+    """The least-squares ARX model, with any noise terms at zero."""
+    segments = measured_segments(records, structure.lags)
+    rows = segments.sample(_ROWS)
+    z, y = segments.regressors(rows), segments.targets[rows]
+    frame = Frame.of(z, structure.lags, output_scale(y), structure.integrators)
+    w, change = frame(z), y - z @ frame.base.T
+    a = np.array([_least_squares(w[~np.isnan(y)], y[~np.isnan(y)]) for y in change.T])
+    A = a[:, :-1] @ frame.whitening.matrix.T
+    return DecoupledFunction.affine(frame.base + A, a[:, -1] - A @ frame.whitening.mean)
+
+
+def change_lags(
+    f: DecoupledFunction, old: Lags, new: Lags, records: Sequence[Record]
+) -> DecoupledFunction:
+    """`f` in the regressors of `new`. Any that it loses are estimated from those that stay."""
+    if old == new:
+        return f
+    same = (old.channel[:, None] == new.channel) & (old.delay[:, None] == new.delay)
+    matrix, offset, lost = same.astype(float), np.zeros(len(old)), ~same.any(axis=1)
+    if lost.any():
+        signals, bounds = join_records(records)
+        usable = [complete_rows(signals, bounds, k, np.ones(len(k), bool)) for k in (old, new)]
+        rows = np.flatnonzero(usable[0] & usable[1])
+        rows = rows[:: 1 + len(rows) // _ROWS]
+        z, gone = new.gather(signals, rows), old.gather(signals, rows)[:, lost]
+        frame = Frame.of(z, new, np.ones(new.n_outputs), ())
+        weights = frame.weights(gone)
+        matrix[lost] = weights[:, :-1] @ frame.whitening.matrix.T
+        offset[lost] = weights[:, -1] - matrix[lost] @ frame.whitening.mean
+    return f.substitute(matrix, offset)
+
+
+def _least_squares(w: Array, y: Array) -> Array:
+    return np.linalg.lstsq(w.T @ w, w.T @ y)[0].astype(float)
