@@ -155,6 +155,56 @@ def _daisy(root: Path, name: str, u: int | slice, y: int | slice, share: float) 
     return _split(table[:, u], table[:, y], share, None)
 
 
+def _measured(root: Path, name: str) -> Dataset:
+    """One of the recordings in the folder ``measured`` beside `root`."""
+    with np.load(root.parent / f"measured/{name}.npz") as file:
+        count = {
+            part: sum(key.startswith(f"y_{part}") for key in file) for part in ("train", "test")
+        }
+        train, tests = (
+            [(file[f"u_{part}_{i}"], file[f"y_{part}_{i}"]) for i in range(count[part])]
+            for part in ("train", "test")
+        )
+        init, first, dt = int(file["init"]), int(file["scored_from"]), float(file["dt"])
+    trials = {f"test {i}": Trial(u, y, init, first - init) for i, (u, y) in enumerate(tests)}
+    return Dataset(train, trials, None if math.isnan(dt) else dt, "RMSE / std")
+
+
+def pooled_error(dataset: Dataset, simulate: Simulate) -> float:
+    """The RMSE over the spread, pooled over all tests and averaged over the outputs."""
+    measured, errors = [], []
+    for test in dataset.tests.values():
+        try:
+            run = simulate(test.u, test.y[: test.init] if test.init else None)
+        except ArithmeticError:
+            return math.inf
+        measured.append(test.y[test.scored])
+        errors.append(np.reshape(run, test.y.shape)[test.scored] - measured[-1])
+    rmse = np.sqrt(np.mean(np.concatenate(errors) ** 2, axis=0))
+    return float(np.mean(rmse / np.concatenate(measured).std(axis=0)))
+
+
+HYSTERETIC = (
+    "friction_damper",
+    "friction_damper_semiactive",
+    "steel_coupon",
+    "mnzn_ferrite_loops",
+    "rc_column",
+)
+MEASURED = (
+    *HYSTERETIC,
+    "throttle",
+    "pick_and_place",
+    "hydraulic_actuator",
+    "uppsala_tanks",
+    "buck_converter",
+    "motor_generator",
+    "rf_amplifier_dpa",
+    "rf_amplifier_apa",
+    "quarter_drone",
+    "tclab",
+    "rainfall_runoff",
+)
 _READERS: dict[str, Callable[[Path], Dataset]] = {
     "bouc_wen": _bouc_wen,
     "silverbox": _silverbox,
@@ -169,4 +219,5 @@ _READERS: dict[str, Callable[[Path], Dataset]] = {
     "cstr": partial(_daisy, name="cstr", u=1, y=slice(2, 4), share=0.7),
 }
 NAMES = tuple(_READERS)
+_READERS |= {name: partial(_measured, name=name) for name in MEASURED}
 SMALL = ("soft_robot", "glassfurnace", "dryer2", "dryer", "cstr")

@@ -10,10 +10,12 @@ from decoupled_narx.base.arrays import Array, whole_number
 from decoupled_narx.base.choices import Loss
 from decoupled_narx.base.console import for_console
 from decoupled_narx.base.writing import PathLike
+from decoupled_narx.data.lags import Lags
 from decoupled_narx.data.record import Record, Records
 from decoupled_narx.display import latex, notebook, text
 from decoupled_narx.display.branches import BranchReading, read_branches
 from decoupled_narx.display.summary import summarize
+from decoupled_narx.functions.decoupled import StaticMap
 from decoupled_narx.model import expansion
 from decoupled_narx.model.definition import Definition
 from decoupled_narx.simulation.arguments import as_inputs, as_outputs
@@ -59,6 +61,37 @@ class Model(Definition):
     >>> model.simulate([1, 0, 0, 0])
     array([0.  , 1.  , 0.5 , 0.25])
     """
+
+    @classmethod
+    def from_state_space(cls, f: StaticMap, states: int, **options: Any) -> "Model":
+        """The state-space model ``[x(t+1); y(t)] = f([x(t); u(t)])``.
+
+        Parameters
+        ----------
+        f : Polynomial or DecoupledFunction
+            Its first variables and its first outputs are the hidden states.
+        states : int
+            The number of hidden states.
+        **options
+            Other fields of the model, such as `dt`, `input_names` and `output_names`.
+
+        Examples
+        --------
+        >>> from decoupled_narx import DecoupledFunction
+        >>> lag = Model.from_state_space(DecoupledFunction.affine([[0.5, 1], [2, 0]]), states=1)
+        >>> lag.simulate([1, 0, 0])
+        array([0., 2., 1.])
+        """
+        states = whole_number(states, "states", 1)
+        if f.n_inputs < states or f.n_outputs <= states:
+            raise ValueError(
+                f"with {states} states, f needs at least {states} variables and {states + 1} "
+                f"outputs, but it maps {f.n_inputs} to {f.n_outputs}"
+            )
+        n_outputs, n_inputs = f.n_outputs - states, f.n_inputs - states
+        lags = Lags.of(0, 0, n_outputs=n_outputs, n_inputs=n_inputs, states=states)
+        options.setdefault("loss", "simulation")
+        return cls(lags, f, **options)
 
     def __repr__(self) -> str:
         parts = text.signal_flow(self), repr(self.function), f"{self.n_parameters} parameters"

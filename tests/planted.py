@@ -33,6 +33,35 @@ def planted_model(kind="polynomial", *, inputs=1, outputs=1, branches=3, noise=0
     return dn.Model(lags, f, **names)
 
 
+def planted_state_space(
+    kind="polynomial", *, states=2, inputs=1, outputs=1, branches=2, seed=0, **names
+):
+    """A stable random model ``[x⁺; y] = f([x; u])``, whose states have about unit spread."""
+    rng = np.random.default_rng(seed)
+    m, n = states + inputs, states + outputs
+    A = rng.normal(size=(n, m)) / np.sqrt(m)
+    A[:states, :states] = 0.7 * np.linalg.qr(rng.normal(size=(states, states)))[0]
+    if kind == "coupled":
+        exponents = all_exponents(m, 2)
+        coefficients = 0.01 * rng.normal(size=(n, len(exponents)))
+        coefficients[:, 1 : m + 1] = A
+        return dn.Model.from_state_space(dn.Polynomial(exponents, coefficients), states, **names)
+    functions = [random_branch(BASES[kind], rng, 0.15, 1.5) for _ in range(branches)]
+    V, W = rng.normal(size=(m, branches)) / np.sqrt(m), 0.5 * rng.normal(size=(n, branches))
+    f = dn.DecoupledFunction(V, W, functions, A, 0.1 * rng.normal(size=n))
+    return dn.Model.from_state_space(f, states, **names)
+
+
+def plain_state_run(model, u, x=None):
+    """The outputs (n, outputs) of a state-space model for the inputs u (n, inputs), from x."""
+    states, y = model.lags.states, []
+    x = np.zeros(states) if x is None else x
+    for row in u:
+        x, output = np.split(model.function(np.concatenate([x, row])), [states])
+        y.append(output)
+    return np.array(y)
+
+
 def step(model, y, u, e, t):
     """The model's outputs at sample t, with zeros before the first sample."""
     lags = model.lags

@@ -49,11 +49,10 @@ def _jacobian(known: Information, model: Model, records: list[Record]) -> Array:
         records = [record[t : t + length] for record, t in starts[::stride]]
     error = SquaredError(Objective(model.loss).segments(records, model.lags), known.parameters)
     theta, p = known.theta, len(known.theta)
-    J = np.empty((p, *error.segments.targets.shape))
-    for first, K in error.blocks(theta, error.run(theta), p):
-        counted = np.where(np.isnan(K[:, :, p:]), 0.0, K[:, :, :p])
-        J[:, first : first + len(K)] = counted.transpose(2, 0, 1)
-    return J
+    J = np.zeros((p, error.segments.targets.size))
+    for K, cells in error.blocks(theta, error.run(theta), p):
+        J[:, cells] = K[:, :p].T
+    return J.reshape(p, *error.segments.targets.shape)
 
 
 def _noise_model(errors: Array, counts: Array) -> tuple[list[Array], Array]:

@@ -94,10 +94,10 @@ def run_freely(model: Model, records: Records) -> FreeRun:
     """Run from the first outputs of each record, across short gaps, and anew after long ones."""
     matched = model.matched(records)
     whole = [bridge_record(record) for record in matched]
-    run, n = model.trace(whole, "simulation"), model.lags.n_outputs
+    run = model.trace(whole, "simulation")
     ends = np.cumsum([len(record) for record in matched])
-    outputs = np.full((ends[-1], n), np.nan)
-    outputs[run.source[run.active]] = run.signals[run.active, :n]
+    outputs = np.full((ends[-1], model.lags.n_outputs), np.nan)
+    outputs[run.source[run.active]] = run.signals[run.active, model.lags.output_columns]
     started = np.searchsorted(ends, run.source[run.bounds[1:] - 1], side="right")
     restarts = len(started) - len(np.unique(started))
     return FreeRun(outputs, _count_missing(matched) - _count_missing(whole), restarts)

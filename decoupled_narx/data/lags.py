@@ -1,18 +1,20 @@
-"""Which past samples a model looks at.
+"""Which signals a model looks at, and how far back.
 
-The regressor vector z lists the lagged outputs y, then the lagged inputs u, then the lagged
-one-step errors e, channel by channel. Signals are stored side by side in that same order.
+Signals are stored side by side as channels [x, y, u, e]: hidden states, outputs, inputs and
+one-step errors. The regressor vector z lists their lagged values in that order, channel by channel.
+The map computes the channels [x, y]. What it computes at sample t is x(t+1) and y(t), so the
+regressor x(t) is that channel at lag 1.
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from decoupled_narx.base.arrays import Array, Indices, Mask, whole_number
-from decoupled_narx.base.limits import MAX_LAG, MAX_REGRESSORS, check_limit
+from decoupled_narx.base.limits import MAX_LAG, MAX_REGRESSORS, MAX_STATES, check_limit
 from decoupled_narx.data.record import Names, Record
 
 LagSpec = int | Sequence[int] | Sequence[int | Sequence[int]]
@@ -21,11 +23,15 @@ ChannelLags = tuple[tuple[int, ...], ...]
 
 @dataclass(frozen=True)
 class Lags:
-    """The lags of each channel of the `outputs`, `inputs` and `noise`. Build one with `Lags.of`."""
+    """The lags of each channel of the `outputs`, `inputs` and `noise`, and the hidden `states`.
+
+    Build one with `Lags.of`.
+    """
 
     outputs: ChannelLags
     inputs: ChannelLags
     noise: ChannelLags
+    states: int = 0
 
     @classmethod
     def of(
@@ -36,6 +42,7 @@ class Lags:
         *,
         n_outputs: int = 1,
         n_inputs: int = 1,
+        states: int = 0,
     ) -> "Lags":
         """Read lags as `identify` takes them.
 
@@ -46,6 +53,8 @@ class Lags:
             one by one, and a list of lists gives them per channel.
         n_outputs, n_inputs : int
             The numbers of channels.
+        states : int
+            The number of hidden states.
 
         Examples
         --------
@@ -56,6 +65,7 @@ class Lags:
             _per_channel(output_lags, "output_lags", n_outputs, first=1),
             _per_channel(input_lags, "input_lags", n_inputs, first=0),
             _per_channel(noise_lags, "noise_lags", n_outputs, first=1),
+            whole_number(states, "states", 0, MAX_STATES),
         )
         check_limit(len(lags), MAX_REGRESSORS, "regressors", "use fewer lags")
         if len(lags) == 0:
@@ -64,11 +74,16 @@ class Lags:
 
     @classmethod
     def for_record(
-        cls, record: Record, output_lags: LagSpec, input_lags: LagSpec, noise_lags: LagSpec = 0
+        cls,
+        record: Record,
+        output_lags: LagSpec,
+        input_lags: LagSpec,
+        noise_lags: LagSpec = 0,
+        states: int = 0,
     ) -> "Lags":
-        """`output_lags`, `input_lags` and `noise_lags` as in `Lags.of`, for `record`."""
+        """`output_lags`, `input_lags`, `noise_lags` and `states` as in `Lags.of`, for `record`."""
         counts = {"n_outputs": len(record.output_names), "n_inputs": len(record.input_names)}
-        return cls.of(output_lags, input_lags, noise_lags, **counts)
+        return cls.of(output_lags, input_lags, noise_lags, states=states, **counts)
 
     def __len__(self) -> int:
         return sum(map(len, self._channels))
@@ -77,13 +92,14 @@ class Lags:
         kinds = zip(
             ("output", "input", "noise"), (self.outputs, self.inputs, self.noise), strict=True
         )
-        return ", ".join(
-            f"{kind} lags {_spans(channels)}" for kind, channels in kinds if any(channels)
-        )
+        parts = [f"{kind} lags {_spans(channels)}" for kind, channels in kinds if any(channels)]
+        if self.states:
+            parts.insert(0, f"{self.states} hidden {'state' if self.states == 1 else 'states'}")
+        return ", ".join(parts)
 
     @property
     def _channels(self) -> ChannelLags:
-        return self.outputs + self.inputs + self.noise
+        return ((1,),) * self.states + self.outputs + self.inputs + self.noise
 
     @property
     def n_outputs(self) -> int:
@@ -95,6 +111,31 @@ class Lags:
         """The number of input channels."""
         return len(self.inputs)
 
+    @property
+    def n_computed(self) -> int:
+        """The number of channels that the map computes: hidden states, then outputs."""
+        return self.states + self.n_outputs
+
+    @property
+    def n_channels(self) -> int:
+        """The number of channels in all."""
+        return self.n_computed + self.n_inputs + self.n_outputs
+
+    @property
+    def output_columns(self) -> slice:
+        """Where the outputs lie among the channels, and among the map's results."""
+        return slice(self.states, self.n_computed)
+
+    @property
+    def input_columns(self) -> slice:
+        """Where the inputs lie among the channels."""
+        return slice(self.n_computed, self.n_computed + self.n_inputs)
+
+    @property
+    def error_columns(self) -> slice:
+        """Where the one-step errors lie among the channels."""
+        return slice(self.n_channels - self.n_outputs, self.n_channels)
+
     @cached_property
     def delay(self) -> Indices:
         """The lag of each regressor."""
@@ -102,29 +143,40 @@ class Lags:
 
     @cached_property
     def channel(self) -> Indices:
-        """The column of [y, u, e] that each regressor reads."""
+        """The column of [x, y, u, e] that each regressor reads."""
         counts = list(map(len, self._channels))
         return np.repeat(np.arange(len(counts), dtype=np.int64), counts)
 
     @cached_property
+    def is_state(self) -> Mask:
+        """Which regressors are hidden states."""
+        return self.channel < self.states
+
+    @cached_property
     def is_output(self) -> Mask:
         """Which regressors are past outputs."""
-        return self.channel < self.n_outputs
+        return self._reads(self.output_columns)
+
+    @cached_property
+    def is_computed(self) -> Mask:
+        """Which regressors are earlier results of the map: hidden states and past outputs."""
+        return self.channel < self.n_computed
 
     @cached_property
     def is_input(self) -> Mask:
         """Which regressors are present or past inputs."""
-        return ~self.is_output & ~self.is_noise
+        return self._reads(self.input_columns)
 
     @cached_property
     def is_noise(self) -> Mask:
         """Which regressors are past one-step errors."""
-        return self.channel >= self.n_outputs + self.n_inputs
+        return self._reads(self.error_columns)
 
     @cached_property
     def source(self) -> Indices:
-        """The output that each past output or past error belongs to."""
-        return np.where(self.is_noise, self.channel - self.n_outputs - self.n_inputs, self.channel)
+        """The result of the map that each state, past output or past error belongs to."""
+        to_errors = self.n_channels - self.n_computed
+        return np.where(self.is_noise, self.channel - to_errors, self.channel)
 
     @cached_property
     def longest(self) -> int:
@@ -132,25 +184,29 @@ class Lags:
         return int(self.delay.max(initial=0))
 
     def keeping(self, keep: Mask) -> "Lags":
-        """These lags with only the regressors that the mask `keep` marks."""
+        """These lags with only the regressors that the mask `keep` marks, and all hidden states."""
         kept = tuple(
             tuple(self.delay[keep & (self.channel == channel)].tolist())
             for channel in range(len(self._channels))
         )
-        n = self.n_outputs
-        return Lags(kept[:n], kept[n:-n], kept[-n:])
+        outputs, inputs = kept[self.output_columns], kept[self.input_columns]
+        return replace(self, outputs=outputs, inputs=inputs, noise=kept[self.error_columns])
 
     def channel_names(self, input_names: Names, output_names: Names) -> Names:
-        """The names of the columns [y, u, e]: `output_names`, `input_names`, and new ones for e."""
+        """The names of [x, y, u, e]: `output_names`, `input_names`, and new ones for x and e."""
         taken = output_names + input_names
-        noise = ("e",) if self.n_outputs == 1 else tuple(f"e_{name}" for name in output_names)
-        while set(noise) & set(taken):
-            noise = tuple(f"e{name}" for name in noise)
-        return taken + noise
+        states = tuple(f"x{i + 1}" for i in range(self.states))
+        errors = ("e",) if self.n_outputs == 1 else tuple(f"e_{name}" for name in output_names)
+        while set(states) & set(taken):
+            states = tuple(f"x{name}" for name in states)
+        while set(errors) & set(taken):
+            errors = tuple(f"e{name}" for name in errors)
+        return states + taken + errors
 
     def named(self, channel_names: Sequence[str]) -> list[tuple[str, int]]:
         """The signal's name, from `channel_names`, and the lag of each regressor."""
-        pairs = zip(self.channel.tolist(), self.delay.tolist(), strict=True)
+        delays = np.where(self.is_state, 0, self.delay)
+        pairs = zip(self.channel.tolist(), delays.tolist(), strict=True)
         return [(channel_names[channel], delay) for channel, delay in pairs]
 
     def labels(self, input_names: Names, output_names: Names) -> list[str]:
@@ -163,19 +219,25 @@ class Lags:
         return self.channel - self.delay * width
 
     def gather(self, signals: Array, rows: Indices) -> Array:
-        """The regressors (rows, m) at `rows` of the side-by-side `signals` [y, u, e]."""
+        """The regressors (rows, m) at `rows` of the side-by-side `signals`."""
         width = signals.shape[1]
         return signals.ravel().take(rows[:, None] * width + self.offsets(width))
 
+    def side_by_side(self, inputs: Array, outputs: Array | None = None) -> Array:
+        """The channels (samples, [x, y, u, e]) for these `inputs` and `outputs`; the rest is 0."""
+        signals = np.zeros((len(inputs), self.n_channels))
+        signals[:, self.input_columns] = inputs
+        if outputs is not None:
+            signals[:, self.output_columns] = outputs
+        return signals
+
+    def _reads(self, columns: slice) -> Mask:
+        return (columns.start <= self.channel) & (self.channel < columns.stop)
+
 
 def label_sample(name: str, delay: int) -> str:
-    """A signal at a lag as text: ``u(t)`` or ``y(t-2)``."""
-    return f"{name}(t-{delay})" if delay else f"{name}(t)"
-
-
-def side_by_side(record: Record) -> Array:
-    """The signals [y, u, e] of a record, with e at zero."""
-    return np.hstack([record.outputs, record.inputs, np.zeros_like(record.outputs)])
+    """A signal at a lag as text: ``u(t)``, ``y(t-2)``, or ``x1(t+1)`` for a lag of -1."""
+    return f"{name}(t{-delay:+})" if delay else f"{name}(t)"
 
 
 def _spans(channels: ChannelLags) -> str:

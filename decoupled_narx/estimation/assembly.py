@@ -7,11 +7,16 @@ import numpy as np
 from decoupled_narx.base.choices import Loss
 from decoupled_narx.data.record import Record, common_sample_time, common_units
 from decoupled_narx.data.statistics import output_scale
-from decoupled_narx.functions.decoupled import StaticMap
+from decoupled_narx.fitting.state_basis import change_basis, move_states
+from decoupled_narx.functions.decoupled import DecoupledFunction, StaticMap
+from decoupled_narx.model.equilibrium import NEAR
 from decoupled_narx.narx import Model
 from decoupled_narx.selection.folds import Fold, cut_stretches, typical_error
+from decoupled_narx.simulation.evaluator import pack
+from decoupled_narx.simulation.initial_state import estimate_initial_states
 from decoupled_narx.simulation.ranges import measure_coverage
-from decoupled_narx.simulation.segments import Segments
+from decoupled_narx.simulation.recursion import run
+from decoupled_narx.simulation.segments import Segments, free_run
 
 _EXTRA_SAMPLES = 8, 24, 64  # beyond the longest lag, from which an initial state may be estimated
 _PROBES, _PROBE_ROWS = 24, 200
@@ -19,6 +24,8 @@ _PROBES, _PROBE_ROWS = 24, 200
 
 def assemble_model(f: StaticMap, records: Sequence[Record], seen: Segments, loss: Loss) -> Model:
     """The model of `records` whose map is `f`, which saw the signals on `seen`."""
+    if seen.lags.states and f.kind == "decoupled":
+        f, seen = _put_origin_at_rest(f, records, seen)
     first, (dt, time_unit) = records[0], common_sample_time(records)
     return Model(
         seen.lags,
@@ -30,14 +37,44 @@ def assemble_model(f: StaticMap, records: Sequence[Record], seen: Segments, loss
         units=common_units(records),
         flat=first.y.ndim == 1,
         loss=loss,
-        settling=_choose_state_samples(f, records, seen) if loss == "simulation" else 0,
+        settling=_choose_state_samples(f, records, seen, loss),
         coverage=measure_coverage(f, seen),
     )
 
 
-def _choose_state_samples(f: StaticMap, records: Sequence[Record], seen: Segments) -> int:
+def _put_origin_at_rest(
+    f: DecoupledFunction, records: Sequence[Record], seen: Segments
+) -> tuple[DecoupledFunction, Segments]:
+    """Shift the hidden states to be zero at rest, if the `records` came near it.
+
+    Rest is the state that best explains a history in which all inputs and outputs are zero.
+    """
+    lags = seen.lags
+    signals = np.vstack([np.hstack([record.inputs, record.outputs]) for record in records])
+    lower, upper = np.nanmin(signals, axis=0), np.nanmax(signals, axis=0)
+    margin = NEAR * (upper - lower)
+    if (lower > margin).any() or (upper < -margin).any():
+        return f, seen
+    samples = lags.longest + max(_EXTRA_SAMPLES[0], 2 * lags.states)
+    still = Record(np.zeros((samples, lags.n_inputs)), np.zeros((samples, lags.n_outputs)))
+    states = seen.regressors(seen.sample(2000))[:, lags.is_state]
+    scale = np.concatenate([output_scale(states), output_scale(seen.targets)])
+    history = free_run([still], lags).starting_at(states.mean(axis=0))
+    history = estimate_initial_states(f, history, scale, samples)
+    done = run(pack(f), history)
+    if done.diverged is not None:
+        return f, seen
+    shift = np.eye(lags.states), done.signals[-1, : lags.states]
+    return change_basis(f, lags, *shift), move_states(seen, *shift)
+
+
+def _choose_state_samples(
+    f: StaticMap, records: Sequence[Record], seen: Segments, loss: Loss
+) -> int:
     """From how many samples an initial state is best estimated, judged by short fresh runs."""
     lags, total = seen.lags, sum(map(len, records))
+    if loss == "prediction" and not lags.states:
+        return 0
     lead = min(lags.longest + _EXTRA_SAMPLES[-1], max(map(len, records)) // 2)
     stride = max(total // _PROBES, 1)
     marked = np.arange(total) % stride < min(_PROBE_ROWS, stride - 1)
@@ -45,5 +82,7 @@ def _choose_state_samples(f: StaticMap, records: Sequence[Record], seen: Segment
     if not probes.held_out:
         return 0
     scale = output_scale(seen.targets)
-    choices = [0, *(lags.longest + extra for extra in _EXTRA_SAMPLES)]
+    choices = [lags.longest + extra for extra in _EXTRA_SAMPLES]
+    if not lags.states:
+        choices.insert(0, 0)  # the measured outputs as they are
     return min(choices, key=lambda rows: typical_error([probes.errors(f, lags, scale, rows)]))

@@ -89,7 +89,7 @@ class Fit:
             except (DivergenceError, ValueError):  # ValueError: gaps leave no one-step error
                 continue
         effective = trained.effective_parameters
-        criteria = information_criteria(trained.errors * trained.parameters.scale, effective)
+        criteria = information_criteria(trained.errors * trained.problem.output_scale, effective)
         summary = (trained.status, trained.history, structure, tuple(scores), effective, *criteria)
         return cls(model, *summary, spectrum(trained.gram))
 

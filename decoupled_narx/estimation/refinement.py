@@ -107,7 +107,12 @@ def _train(
 ) -> Trained:
     """Train from `f`. If noise has biased it, try its directions with new branches too."""
     direct = structure.train(f, records, how, shooting)
-    if f.kind == "coupled" or not f.branches or how.max_iterations < _FEW_STEPS:
+    if (
+        f.kind == "coupled"
+        or not f.branches
+        or structure.lags.states
+        or how.max_iterations < _FEW_STEPS
+    ):
         return direct
     continuation = Continuation(records, how)
     if not continuation.is_biased(f, structure):

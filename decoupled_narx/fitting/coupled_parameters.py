@@ -10,7 +10,7 @@ from decoupled_narx.functions.polynomial import Polynomial
 from decoupled_narx.simulation.evaluator import PackedMap, pack
 from decoupled_narx.simulation.recursion import read_block
 from decoupled_narx.simulation.segments import Segments
-from decoupled_narx.simulation.sensitivities import Differentiator
+from decoupled_narx.simulation.sensitivities import MapDerivatives
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,16 +73,18 @@ class CoupledParameters:
         """None of `theta`: the errors depend on every coefficient."""
         return np.zeros(len(theta), dtype=bool)
 
-    def differentiator(self, theta: Array, columns: int, segments: Segments) -> Differentiator:
-        """The derivatives at `theta`, in all of θ and in what `segments` feeds back."""
+    def derivatives(self, theta: Array, columns: int, segments: Segments) -> MapDerivatives:
+        """The derivatives at `theta`, in all of θ and in what is fed back."""
         f = self.function(theta)
+        steps = np.hstack(
+            [own / unit for own, unit in zip(self.directions, self.scale, strict=True)]
+        )
+        counts = [own.shape[1] for own in self.directions]
 
-        def differentiate(signals: Array, first: int, J: Array) -> Array:
-            centred = read_block(segments, signals, first, len(J), f.center)[:, :-1]
-            z, terms = centred + f.center, monomials(f.factors, centred)
-            J[:, :, :columns] = 0
-            for o, (steps, at) in enumerate(zip(self.directions, self._blocks, strict=True)):
-                J[:, o, at] = terms @ steps / self.scale[o]
-            return f.jacobian(z).compress(segments.fed_back, 2) / self.scale[:, None]
+        def evaluate(signals: Array, first: int, direct: Array) -> Array:
+            centred = read_block(segments, signals, first, len(direct), f.center)[:, :-1]
+            direct[:, :columns] = monomials(f.factors, centred) @ steps
+            slopes = f.jacobian(centred + f.center)
+            return slopes.compress(segments.fed_back, 2) / self.scale[:, None]
 
-        return differentiate
+        return MapDerivatives(np.repeat(np.eye(f.n_outputs), counts, axis=1), evaluate)

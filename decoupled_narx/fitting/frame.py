@@ -25,10 +25,10 @@ class Frame:
     @classmethod
     def of(cls, points: Array, lags: Lags, scale: Array, integrators: tuple[int, ...]) -> "Frame":
         """The frame for outputs of this `scale`, of which those in `integrators` integrate."""
-        base, differences = np.zeros((lags.n_outputs, len(lags))), np.eye(len(lags))
+        base, differences = np.zeros((lags.n_computed, len(lags))), np.eye(len(lags))
         for output in integrators:
-            own = np.flatnonzero(lags.channel == output)
-            base[output, own[0]] = 1
+            own = np.flatnonzero(lags.channel == lags.states + output)
+            base[lags.states + output, own[0]] = 1
             differences[own[0], own] -= 1
         inner = Whitening.of(points @ differences)
         whitening = Whitening(points.mean(axis=0), differences @ inner.matrix, inner.widths)

@@ -58,10 +58,12 @@ def check_size(parameters: int) -> None:
 
 
 def _sample(f: StaticMap, segments: Segments) -> tuple[Array, Array]:
-    """Typical regressors, with the errors of `f` as the noise terms, and the outputs' spread."""
+    """Typical regressors, with the states and errors that `f` gives, and its outputs' spread."""
     scale = output_scale(segments.targets[segments.active])
-    if segments.lags.is_noise.any():
+    lags = segments.lags
+    if lags.is_noise.any() or lags.states:
         segments = replace(segments, signals=run(pack(f), segments).signals)
     points = segments.regressors(segments.sample(max(_TYPICAL_ROWS, 2 * f.n_parameters)))
     # In a free run, the given rows may lack inputs that no computed row needs.
-    return np.where(np.isnan(points), np.nanmean(points, axis=0), points), scale
+    points = np.where(np.isnan(points), np.nanmean(points, axis=0), points)
+    return points, np.concatenate([output_scale(points[:, lags.is_state]), scale])

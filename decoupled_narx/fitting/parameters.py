@@ -23,7 +23,7 @@ from decoupled_narx.functions.piecewise import locate, value_and_slope
 from decoupled_narx.simulation.evaluator import PackedMap
 from decoupled_narx.simulation.recursion import read_block
 from decoupled_narx.simulation.segments import Segments
-from decoupled_narx.simulation.sensitivities import Differentiator
+from decoupled_narx.simulation.sensitivities import MapDerivatives
 
 
 class Parts(NamedTuple):
@@ -45,7 +45,7 @@ class DecoupledParameters:
 
     @property
     def scale(self) -> Array:
-        """The unit in which each output's error is measured."""
+        """The unit of each of the map's outputs."""
         return self.frame.scale
 
     @cached_property
@@ -180,23 +180,28 @@ class DecoupledParameters:
         parts.U[flat] = parts.W[:, flat] = 1
         return marked > 0
 
-    def differentiator(self, theta: Array, columns: int, segments: Segments) -> Differentiator:
+    def derivatives(self, theta: Array, columns: int, segments: Segments) -> MapDerivatives:
         """The derivatives at `theta`, in the first `columns` of θ and in what is fed back."""
-        (_, _, U, W), f, n = self.split(theta), self.pack(theta), len(self.scale)
-        to_z = self._constants[0]
+        (_, _, U, W), f = self.split(theta), self.pack(theta)
+        (n, q, r, members), to_z = self._sizes, self._constants[0]
         matrix = f.inner[:, :-1].compress(segments.fed_back, 1)
-        direct = matrix[:n] / self.scale[:, None]
-        through = (W.T[:, :, None] * matrix[n:, None]).reshape(self.branches, direct.size)
-        table = self.basis.table.reshape(-1, len(self.basis))
+        linear = matrix[:n] / self.scale[:, None]
+        through = (W.T[:, :, None] * matrix[n:, None]).reshape(r, linear.size)
+        table = self.basis.table.reshape(-1, members)
+        # Output o has its own rows of a and W, and feels branch i by W[o, i].
+        blocks = [(np.eye(n), q), (W, members), (W, q), (np.eye(n), r)]
+        mixing = np.hstack([np.repeat(block, times, axis=1) for block, times in blocks])
 
-        def differentiate(signals: Array, first: int, J: Array) -> Array:
-            w = read_block(segments, signals, first, len(J), f.center) @ to_z.T
+        def evaluate(signals: Array, first: int, direct: Array) -> Array:
+            w = read_block(segments, signals, first, len(direct), f.center) @ to_z.T
             values, slopes, by_piece = _evaluate_branches(w @ U.T, f.pieces, f.shapes)
-            members = (by_piece @ table).reshape(len(w), self.branches * len(self.basis))
-            _fill_jacobian(J, w, members, values, slopes, W, columns > self.n_linear)
-            return direct + (slopes @ through).reshape(len(J), *direct.shape)
+            by_member = (by_piece @ table).reshape(len(w), r * members)
+            _fill_direct(direct, w, by_member, values, slopes, n, columns > self.n_linear)
+            fed_back = slopes @ through
+            fed_back += linear.ravel()
+            return fed_back.reshape(len(w), *linear.shape)
 
-        return differentiate
+        return MapDerivatives(mixing[:, :columns], evaluate)
 
 
 @compiled
@@ -221,32 +226,24 @@ def _evaluate_branches(s: Array, pieces: Array, shapes: Array) -> tuple[Array, A
 
 
 @compiled
-def _fill_jacobian(
-    J: Array, w: Array, members: Array, values: Array, slopes: Array, W: Array, whole: bool
+def _fill_direct(
+    direct: Array, w: Array, by_member: Array, values: Array, slopes: Array, n: int, whole: bool
 ) -> None:
-    """Fill J with ∂f/∂θ: the blocks of a and C, and if `whole` those of U and W too."""
-    (n, r), q = W.shape, w.shape[1]
-    size = members.shape[1] // max(r, 1)
-    at_C, at_U, at_W = n * q, n * q + r * size, n * q + r * (size + q)
+    """Fill in the derivatives that all `n` outputs share: in a and C, and if `whole` in U and W."""
+    q, r, members = w.shape[1], values.shape[1], by_member.shape[1]
+    at_C, at_U, at_W = n * q, n * q + members, n * q + members + r * q
     for t in range(len(w)):
         for o in range(n):
-            if n > 1:
-                J[t, o, :at_C] = 0.0
             for j in range(q):
-                J[t, o, np.uint64(o * q + j)] = w[t, j]
-            for k in range(r * size):
-                J[t, o, np.uint64(at_C + k)] = members[t, k]
-            if n > 1:
+                direct[t, np.uint64(o * q + j)] = w[t, j]
+        for k in range(members):
+            direct[t, np.uint64(at_C + k)] = by_member[t, k]
+        if not whole:
+            continue
+        for i in range(r):
+            for j in range(q):
+                direct[t, np.uint64(at_U + i * q + j)] = slopes[t, i] * w[t, j]
+        if n > 1:
+            for o in range(n):
                 for i in range(r):
-                    for b in range(size):
-                        J[t, o, np.uint64(at_C + i * size + b)] *= W[o, i]
-            if not whole:
-                continue
-            for i in range(r):
-                weight = W[o, i] * slopes[t, i]
-                for j in range(q):
-                    J[t, o, np.uint64(at_U + i * q + j)] = weight * w[t, j]
-            if n > 1:
-                J[t, o, at_W : at_W + n * r] = 0.0
-                for i in range(r):
-                    J[t, o, np.uint64(at_W + o * r + i)] = values[t, i]
+                    direct[t, np.uint64(at_W + o * r + i)] = values[t, i]

@@ -18,17 +18,17 @@ from decoupled_narx.base.limits import check_limit
 from decoupled_narx.data.record import Record
 from decoupled_narx.fitting.parameterization import MapParameters
 from decoupled_narx.fitting.training import Trained, Training, train
+from decoupled_narx.simulation.initial_state import start_segments
 from decoupled_narx.simulation.segments import Segments, free_run
 from decoupled_narx.simulation.squared_error import SquaredError
 
 _CONTINUITY = 1.0, 1e2, 1e4, 1e6
+_ROWS_PER_STATE = 4  # hidden states are not measured, so each takes a few samples to tell
 _STALLED = 0.7  # a free run with this relative error has explained next to nothing
 _FOLLOWS = 0.4  # one with less than this follows the data
 _USUAL_ENTRIES, _MOST_ENTRIES = 10_000_000, 200_000_000  # in the equations of the segments' states
-_PERTURBATION, _CHAOTIC_GAIN = (
-    1e-9,
-    1e7,
-)  # a change in the unknowns, and how much chaos magnifies it
+_PERTURBATION = 1e-9  # a change in the unknowns
+_CHAOTIC_GAIN = 1e7  # how much chaos magnifies it
 
 
 def train_free_run(
@@ -46,18 +46,23 @@ def train_free_run(
     """
     single = SquaredError(segments, parameters, free_states=True)
     direct = None if shooting else train(single, parameters, theta, how)
-    feeds_back = segments.lags.is_output.any()
+    feeds_back = segments.lags.is_computed.any()
     if direct and (shooting is False or direct.error < _STALLED or not feeds_back):
         return direct
     length = _segment_length(single, None if isinstance(shooting, bool) else shooting)
-    stages = _shoot(free_run(records, segments.lags, length), parameters, theta, how)
-    best = train(single, parameters, stages[-1].theta, how).after(stages[-1])
+    short = free_run(records, segments.lags, length)
+    if segments.lags.states:
+        f, samples = parameters.function(theta), length + segments.lags.longest
+        short = start_segments(f, short, samples)
+    stages = _shoot(short, parameters, theta, how)
+    joined = replace(single, segments=segments.starting_at(stages[-1].initial_states))
+    best = train(joined, parameters, stages[-1].theta, how).after(stages[-1])
     # Where tighter ties make the error leap, they have pulled the segments off the data. With the
     # loosest ties, or not closely, an unstable model can follow mere noise.
     highest = _FOLLOWS if direct and np.isfinite(direct.error) else np.inf
     for looser, tighter in pairwise([*stages[1:], best]):
         if tighter.error > max(_FOLLOWS, 2 * looser.error):
-            if looser.error < highest and _is_sensitive(single, looser.theta):
+            if looser.error < highest and _is_sensitive(joined, looser.theta):
                 best = replace(looser, work=best.work)
             break
     if direct is None:
@@ -73,6 +78,7 @@ def _segment_length(single: SquaredError, wanted: int | None) -> int:
     """`wanted`, or else twice the order: under chaos, longer segments have minima of their own."""
     segments = single.segments
     order = int(segments.lags.delay[segments.lags.is_output].max(initial=1))
+    order += _ROWS_PER_STATE * segments.lags.states
     states = single.n_states // len(segments.origins)
     entries = len(segments.active) * states * (len(single.parameters) + 3 * states)
     length = wanted or max(2 * order, segments.lags.longest, entries // _USUAL_ENTRIES)
@@ -82,7 +88,7 @@ def _segment_length(single: SquaredError, wanted: int | None) -> int:
 
 
 def _shoot(segments: Segments, parameters: MapParameters, x: Array, how: Training) -> list[Trained]:
-    """The training after each tightening of the ties between the segments on `segments`."""
+    """The training after each tightening of the ties between the `segments`."""
     how = replace(how, max_iterations=math.ceil(how.max_iterations / len(_CONTINUITY)))
     stages: list[Trained] = []
     for continuity in _CONTINUITY:

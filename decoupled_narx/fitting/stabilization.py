@@ -56,7 +56,7 @@ def stabilize(
     if _is_stable(f, structure) or not stability.has_few_poles(structure.lags):
         return f, trained
     how = replace(how, max_iterations=4 * how.max_iterations, constraint=_pole_excess, monitor=None)
-    constrained = structure.train(f, records, how, shooting=False)
+    constrained = structure.train(f, records, how, False, trained.initial_states)
     if constrained.error <= _PRICE_OF_STABILITY * trained.error:
         stable = _finish_tails(constrained)
         if _is_stable(stable, structure):
@@ -95,13 +95,15 @@ def excess_radii(A: Array, lags: Lags, *, predictor: bool = False) -> tuple[Arra
     The poles are those of the free run, or of the one-step `predictor`. A pole λ of the companion
     matrix M, with left and right eigenvectors l and r, moves by ``dλ = lᵀ dM r``.
     """
-    fed_back, sign = (lags.is_noise, -1) if predictor else (lags.is_output, 1)
+    sign, fed_back = np.ones(len(lags)), lags.is_computed
+    if predictor:
+        sign, fed_back = stability.predictor_feedback(lags)
     poles, right = np.linalg.eig(stability.companion(sign * A, lags, fed_back))
     outside = np.abs(poles) > _RADIUS
     left = np.linalg.pinv(right)[outside, : len(A)] * np.sign(poles[outside]).conj()[:, None]
     slopes = np.zeros((len(left), *A.shape))
     reads = right[stability.companion_columns(lags, fed_back)][:, outside].T
-    slopes[:, :, fed_back] = sign * (left[:, :, None] * reads[:, None]).real
+    slopes[:, :, fed_back] = sign[fed_back] * (left[:, :, None] * reads[:, None]).real
     return np.abs(poles[outside]) - _RADIUS, slopes
 
 
@@ -125,7 +127,7 @@ def _widen_polynomials(
         if error <= 1.001 * trained.error:
             return wide, trained
         if error <= 2 * trained.error:
-            again = structure.train(wide, records, how, shooting=False)
+            again = structure.train(wide, records, how, False, trained.initial_states)
             if again.error <= price * trained.error:
                 return _finish_tails(again), again.after(trained)
     return _finish_tails(trained), trained
@@ -188,7 +190,9 @@ def _pole_excess(parameters: MapParameters, theta: Array, lags: Lags) -> tuple[A
     assert isinstance(parameters, DecoupledParameters)
     frame = parameters.frame
     A = parameters.pack(theta).inner[: len(frame.scale), :-1]
-    found = [excess_radii(A, lags, predictor=True)]
+    found = [(np.empty(0), np.empty((0, *A.shape)))]
+    if lags.is_noise.any():
+        found.append(excess_radii(A, lags, predictor=True))
     if not frame.base.any():  # an integrator's pole stays on the circle
         found.append(excess_radii(A, lags))
     excess, slopes = (np.concatenate(parts) for parts in zip(*found, strict=True))
@@ -201,4 +205,6 @@ def _pole_excess(parameters: MapParameters, theta: Array, lags: Lags) -> tuple[A
 def _is_stable(f: DecoupledFunction, structure: Structure) -> bool:
     lags = structure.lags
     runs_stably = bool(structure.integrators) or stability.is_stable(f.A, lags)
+    if not lags.is_noise.any():
+        return runs_stably
     return runs_stably and stability.predictor_radius(f.A, lags) < 1 - stability.MARGIN

@@ -3,15 +3,27 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
+from decoupled_narx.base.arrays import Array
 from decoupled_narx.data.lags import Lags
 from decoupled_narx.data.record import Record
+from decoupled_narx.data.statistics import output_scale, rms
 from decoupled_narx.fitting.objective import Objective
 from decoupled_narx.fitting.parameterization import parameterize
 from decoupled_narx.fitting.shooting import train_free_run
+from decoupled_narx.fitting.state_basis import change_basis, find_whitening, move_states
 from decoupled_narx.fitting.training import Trained, Training, train
 from decoupled_narx.functions.basis import Basis
 from decoupled_narx.functions.decoupled import StaticMap
+from decoupled_narx.simulation.evaluator import pack
+from decoupled_narx.simulation.initial_state import default_state_samples, start_segments
+from decoupled_narx.simulation.recursion import run
+from decoupled_narx.simulation.segments import Segments, free_run
 from decoupled_narx.simulation.squared_error import SquaredError
+
+_SHORT_RUN = 8  # samples for each hidden state
+_FAR = 100  # an error, relative to the output's spread, at which a run has left the data
 
 
 @dataclass(frozen=True)
@@ -46,8 +58,8 @@ class Structure:
     @property
     def n_parameters(self) -> int:
         """The number of free parameters, counted as `Model.n_parameters` does."""
-        m, n = len(self.lags), self.lags.n_outputs
-        return n * (m + 1) + self.branches * (m + n + len(self.basis))
+        m, n, states = len(self.lags), self.lags.n_computed, self.lags.states
+        return n * (m + 1) + self.branches * (m + n + len(self.basis)) - states * (states + 1)
 
     def train(
         self,
@@ -55,11 +67,56 @@ class Structure:
         records: Sequence[Record],
         how: Training,
         shooting: int | bool | None = None,
+        initial_states: Array | None = None,
     ) -> Trained:
-        """Train a map on this structure's loss, starting from the nearest one to `f`."""
+        """Train a map on this structure's loss, starting from the nearest one to `f`.
+
+        The hidden `initial_states` of the segments are estimated unless they are given.
+        """
         how = replace(how, shrinkage=self.regularization * how.shrinkage)
-        segments = self.objective.segments(records, self.lags)
-        parameters, theta = parameterize(f, segments, self.basis, self.integrators)
+        segments = typical = self.objective.segments(records, self.lags)
+        if self.lags.states:
+            f, segments, typical = _prepare_states(f, records, segments, initial_states)
+        parameters, theta = parameterize(f, typical, self.basis, self.integrators)
         if self.objective.loss == "simulation":
             return train_free_run(records, segments, parameters, theta, how, shooting)
-        return train(SquaredError(segments, parameters), parameters, theta, how)
+        error = SquaredError(segments, parameters, free_states=self.lags.states > 0)
+        return train(error, parameters, theta, how)
+
+    def resume(self, trained: Trained, records: Sequence[Record], how: Training) -> Trained:
+        """Go on from where `trained` ended on the same `records`, in fresh coordinates."""
+        again = self.train(trained.function, records, how, False, trained.initial_states)
+        return again.after(trained)
+
+
+def _prepare_states(
+    f: StaticMap, records: Sequence[Record], segments: Segments, initial_states: Array | None
+) -> tuple[StaticMap, Segments, Segments]:
+    """`f` in white states, `segments` with their initial states, and segments of typical states.
+
+    The last are short ones if the long run diverges. A coupled map keeps its basis and its zeros.
+    """
+    lags = segments.lags
+    if initial_states is None:
+        segments = start_segments(f, segments, default_state_samples(lags))
+    else:
+        segments = segments.starting_at(initial_states)
+    typical = segments
+    if _leaves_the_data(f, segments):
+        length = _SHORT_RUN * lags.states + lags.longest
+        typical = start_segments(f, free_run(records, lags, length), length + lags.longest)
+    if f.kind == "coupled":
+        return f, segments, typical
+    basis = find_whitening(f, typical)
+    return (
+        change_basis(f, lags, *basis),
+        move_states(segments, *basis),
+        move_states(typical, *basis),
+    )
+
+
+def _leaves_the_data(f: StaticMap, segments: Segments) -> bool:
+    done = run(pack(f), segments)
+    with np.errstate(over="ignore"):
+        errors = rms(segments.targets - done.outputs) / output_scale(segments.targets)
+    return done.diverged is not None or bool(errors.max() > _FAR)

@@ -110,6 +110,11 @@ class Trained:
         """The segments with the signals that the map saw at the end."""
         return replace(self.problem.segments, signals=self.problem.run(self.x).signals)
 
+    @property
+    def initial_states(self) -> Array:
+        """The hidden states from which each run starts, leaving out segments that continue one."""
+        return self.seen.initial_states[~self.problem.segments.continues]
+
     @cached_property
     def gram(self) -> Array:
         """JᵀJ in θ at the last step, or at `x` if none was taken."""
@@ -163,6 +168,7 @@ def step_work(lags: Lags, rows: int, parameters: int) -> float:
     """About how many seconds one step takes on one core. It rations effort reproducibly."""
     n, p = lags.n_outputs, parameters
     per_row = 1.2e-7 + 4e-9 * len(lags) + n * p * (2.5e-9 + 2e-10 * lags.is_output.sum())
+    per_row += 5e-11 * p * lags.states * (lags.n_computed + 2)
     return float(5e-4 + rows * per_row + 2.4e-11 * (rows * n + 3 * p) * p * p)
 
 

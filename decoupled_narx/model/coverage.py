@@ -18,7 +18,7 @@ class Coverage:
     regressors, branches : ndarray of shapes (m, 2) and (r, 2)
         The least and the greatest value of each regressor, and of each x_i = v_iᵀ z.
     output_spread : ndarray of shape (n,)
-        The standard deviation of each output.
+        The standard deviation of each of the map's outputs, hidden states first.
     shares : ndarray of shape (n, r)
         The standard deviation of each branch's term W_oi g_i, as a fraction of output o's.
     """

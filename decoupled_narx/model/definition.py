@@ -36,9 +36,9 @@ class Definition:
 
     def __post_init__(self) -> None:
         f, lags = self.function, self.lags
-        if (f.n_inputs, f.n_outputs) != (len(lags), lags.n_outputs):
+        if (f.n_inputs, f.n_outputs) != (len(lags), lags.n_computed):
             raise ValueError(
-                f"the lags give {len(lags)} regressors for {lags.n_outputs} output(s), but the "
+                f"the lags give {len(lags)} regressors for {lags.n_computed} output(s), but the "
                 f"function maps {f.n_inputs} to {f.n_outputs}"
             )
         one_of(self.loss, "loss", LOSSES)
@@ -57,12 +57,27 @@ class Definition:
 
     @property
     def n_parameters(self) -> int:
-        """The number of free parameters."""
-        return self.function.n_parameters
+        """The number of free parameters.
+
+        With s hidden states, s (s + 1) numbers of a full map only choose the states' basis.
+        """
+        states = self.lags.states
+        is_full = self.function.A[:states].all()
+        return self.function.n_parameters - (states * (states + 1) if is_full else 0)
+
+    @property
+    def state_names(self) -> Names:
+        """The names of the hidden states."""
+        return self.channel_names[: self.lags.states]
+
+    @property
+    def computed_names(self) -> Names:
+        """The names of the map's outputs: hidden states, then outputs."""
+        return self.channel_names[: self.lags.n_computed]
 
     @property
     def channel_names(self) -> Names:
-        """The names of the signals that the regressors read: outputs, inputs and errors."""
+        """The names of the signals that the regressors read: states, outputs, inputs and errors."""
         return self.lags.channel_names(self.input_names, self.output_names)
 
     @property

@@ -15,13 +15,16 @@ from decoupled_narx.model.stability import MARGIN, is_stable
 _STARTS = 256
 _NEWTON_STEPS = 80
 _ROUNDING = 1e-12
-_NEAR = 0.1  # of the width of a signal's training range
+NEAR = 0.1  # of the width of a signal's training range
 _FAR = 5  # widths; only a plant that all but integrates rests so far outside its range
 
 
 @dataclass(frozen=True, eq=False)
 class Balance:
-    """The equations ``f(y, …, y, u, …, u) = y`` in the outputs y, for the constant inputs `u`."""
+    """The equations ``f(y, …, y, u, …, u) = y`` for the constant inputs `u`.
+
+    The unknowns y are all of the map's outputs: hidden states, then measured outputs.
+    """
 
     function: StaticMap
     lags: Lags
@@ -37,8 +40,13 @@ class Balance:
 
     def regressors(self, y: Array) -> Array:
         """The regressors (..., m) when the outputs stay at `y` (..., n)."""
-        inputs = np.broadcast_to(self.u, (*y.shape[:-1], len(self.u)))
-        return np.concatenate([y, inputs, np.zeros_like(y)], axis=-1)[..., self.lags.channel]
+        return self.signals(y)[..., self.lags.channel]
+
+    def signals(self, y: Array) -> Array:
+        """All the channels (..., [x, y, u, e]) when the map's outputs stay at `y` (..., n)."""
+        signals = np.zeros((*y.shape[:-1], self.lags.n_channels))
+        signals[..., : self.lags.n_computed], signals[..., self.lags.input_columns] = y, self.u
+        return signals
 
     def solutions(self, starts: int = _STARTS) -> list[Array]:
         """The distinct equilibria that so many `starts` reach, the nearest to `center` first."""
@@ -101,7 +109,7 @@ class Balance:
 
 @dataclass(frozen=True, eq=False)
 class Start:
-    """The constant `signals` [y, u, e] that precede a run. It prints as what they are."""
+    """The constant `signals` [x, y, u, e] that precede a run. It prints as what they are."""
 
     signals: Array
     description: str
@@ -118,26 +126,28 @@ def default_start(model: Definition, u: Array | None) -> Start:
     may have it far from all that training saw. Those start at the training mean.
     """
     lags, coverage = model.lags, model.coverage
-    errors = np.zeros(lags.n_outputs)
-    if coverage is None or _came_near_zero(coverage, lags):
-        return Start(np.concatenate([errors, np.zeros(lags.n_inputs), errors]), "rest")
+    if coverage is None or _came_near_zero(model, coverage):
+        return Start(np.zeros(lags.n_channels), "rest")
     if u is None:
         u = np.zeros(lags.n_inputs)
-        u[lags.channel[lags.is_input] - lags.n_outputs] = coverage.mean[lags.is_input]
+        u[lags.channel[lags.is_input] - lags.n_computed] = coverage.mean[lags.is_input]
     balance = Balance(model.function, lags, coverage, u)
     for starts in 1, _STARTS:
         for y in balance.solutions(starts):
             z = balance.regressors(y)
             excess = coverage.excess(z)
             allowed = _FAR * (1 + excess[lags.is_input].max(initial=0))
-            is_near = excess[lags.is_output].max(initial=0) <= allowed
+            is_near = excess[lags.is_computed].max(initial=0) <= allowed
             if is_near and is_stable(model.function.jacobian(z), lags):
-                return Start(np.concatenate([y, u, errors]), "the equilibrium for its first input")
-    return Start(np.concatenate([balance.center, u, errors]), "the training mean")
+                return Start(balance.signals(y), "the equilibrium for its first input")
+    return Start(balance.signals(balance.center), "the training mean")
 
 
-def _came_near_zero(coverage: Coverage, lags: Lags) -> bool:
-    """Whether each output did in training, and each input that varied there."""
+def _came_near_zero(model: Definition, coverage: Coverage) -> bool:
+    """Whether each state and output did in training, and each input that varied there."""
+    lags, zero = model.lags, np.zeros(len(model.lags))
+    if lags.states and (2 * np.abs(model.function(zero)) > coverage.output_spread).any():
+        return False  # the origin of the states is not where the outputs are zero
     varied = np.ptp(coverage.regressors, axis=1) > 0
-    counts = lags.is_output | (lags.is_input & varied)
-    return bool((coverage.excess(np.zeros(len(lags)))[counts] <= _NEAR).all())
+    counts = lags.is_computed | (lags.is_input & varied)
+    return bool((coverage.excess(zero)[counts] <= NEAR).all())

@@ -31,7 +31,7 @@ Channels = Annotated[Many[Many[int]], Field(max_length=MAX_PARAMETERS)]
 def upgrade(body: dict[str, Any], version: int) -> dict[str, Any]:
     """The `body` of a file of an earlier `version`, with the keys of the present one."""
     if version == 1:
-        body = {"units": {}, "time_unit": None} | body
+        body = {"units": {}, "time_unit": None, "states": 0} | body
     return body
 
 
@@ -123,11 +123,9 @@ class _Lags(_Section):
             outputs=listed(lags.outputs), inputs=listed(lags.inputs), noise=listed(lags.noise)
         )
 
-    def build(self) -> Lags:
-        n_outputs, n_inputs = len(self.outputs), len(self.inputs)
-        lags = Lags.of(
-            self.outputs, self.inputs, self.noise, n_outputs=n_outputs, n_inputs=n_inputs
-        )
+    def build(self, states: int) -> Lags:
+        counts = {"n_outputs": len(self.outputs), "n_inputs": len(self.inputs), "states": states}
+        lags = Lags.of(self.outputs, self.inputs, self.noise, **counts)
         if self.of(lags) != self:
             raise ValueError("each channel's lags must be listed once, in rising order")
         return lags
@@ -167,6 +165,7 @@ class _Coverage(_Section):
 class ModelSection(_Section):
     """All of the file but its format, version and checksum."""
 
+    states: int
     lags: _Lags
     function: Annotated[_Decoupled | _Coupled, Field(discriminator="kind")]
     dt: float | None
@@ -184,6 +183,7 @@ class ModelSection(_Section):
         """The keys and values of `model`."""
         f = model.function
         return cls(
+            states=model.lags.states,
             lags=_Lags.of(model.lags),
             function=_Coupled.of(f) if f.kind == "coupled" else _Decoupled.of(f),
             dt=model.dt,
@@ -201,7 +201,7 @@ class ModelSection(_Section):
         """The model that these values describe, as an instance of `kind`."""
         f = self.function.build()
         return kind(
-            self.lags.build(),
+            self.lags.build(self.states),
             f,
             dt=self.dt,
             time_unit=self.time_unit,

@@ -1,6 +1,6 @@
 """Normal equations JᵀJ δ = Jᵀr, where r is target minus model and J the model's Jacobian."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -100,6 +100,12 @@ class BorderedEquations:
     def is_finite(self) -> bool:
         """Whether no sensitivity has overflowed."""
         return bool(np.isfinite(self.shared.gram.trace() + self.band[:1].sum()))
+
+    def with_local_prior(self, weights: Array, values: Array) -> "BorderedEquations":
+        """These equations with the penalty ``Σ weights · values²`` on the local unknowns."""
+        band = self.band.copy()
+        band[:1] += weights
+        return replace(self, band=band, gradient=self.gradient - weights * values)
 
     def local_step(self) -> Array:
         """The Gauss–Newton step in the local unknowns alone."""

@@ -12,7 +12,7 @@ from decoupled_narx.data.record import Record
 from decoupled_narx.data.statistics import rms
 from decoupled_narx.functions.decoupled import StaticMap
 from decoupled_narx.simulation.evaluator import pack
-from decoupled_narx.simulation.initial_state import estimate_initial_states
+from decoupled_narx.simulation.initial_state import estimate_initial_states, start_segments
 from decoupled_narx.simulation.recursion import run
 from decoupled_narx.simulation.segments import free_run, one_step
 
@@ -45,10 +45,11 @@ class Fold:
         records = [record[unused:] for record in self.held_out]
         if not self.ahead:
             records = [bridge_record(record, only_smooth=True) for record in records]
-        if self.ahead:
-            segments = one_step(records, lags)
-        else:
-            segments = estimate_initial_states(f, free_run(records, lags), scale, state_samples)
+        segments = one_step(records, lags) if self.ahead else free_run(records, lags)
+        if lags.states:
+            segments = start_segments(f, segments, state_samples)
+        elif not self.ahead:
+            segments = estimate_initial_states(f, segments, scale, state_samples)
         done = run(pack(f), segments)
         counts = np.concatenate([np.arange(unused, len(r)) >= self.lead for r in self.held_out])
         errors = np.full((len(counts), lags.n_outputs), np.nan if done.diverged is None else np.inf)

@@ -1,4 +1,4 @@
-"""Estimating the state at which free runs start, for a map that is held fixed."""
+"""Estimating the state at which runs start, for a map that is held fixed."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -6,13 +6,72 @@ from functools import cached_property
 import numpy as np
 
 from decoupled_narx.base.arrays import Array
+from decoupled_narx.data.lags import Lags
+from decoupled_narx.data.statistics import output_scale
 from decoupled_narx.functions.decoupled import StaticMap
-from decoupled_narx.optimize.solver import levenberg_marquardt
+from decoupled_narx.optimize.equations import BorderedEquations
+from decoupled_narx.optimize.solver import Point, levenberg_marquardt
 from decoupled_narx.simulation.evaluator import PackedMap, pack
-from decoupled_narx.simulation.recursion import read_block
+from decoupled_narx.simulation.recursion import read_block, run
 from decoupled_narx.simulation.segments import Segments
-from decoupled_narx.simulation.sensitivities import Differentiator
+from decoupled_narx.simulation.sensitivities import MapDerivatives
 from decoupled_narx.simulation.squared_error import SquaredError
+
+_STEPS, _HIDDEN_STEPS = 3, 12  # measured outputs are a close guess, and a mean state is not
+HIDDEN_PRECISION = 0.25  # a hidden state lies within about two of its spreads from the guess
+
+
+def estimate_initial_states(
+    f: StaticMap, segments: Segments, scale: Array, samples: int
+) -> Segments:
+    """`segments` with each one's initial state fitted to its first `samples` rows.
+
+    Noise in a measured state would otherwise excite the model's slow modes. `scale` is the spread
+    of each of the map's outputs. Hidden states are held near the values that stand in `segments`.
+    """
+    if samples <= segments.lags.longest or not segments.lags.is_computed.any():
+        return segments
+    lengths = np.diff(segments.bounds)
+    early = np.arange(len(segments.active)) - np.repeat(segments.bounds[:-1], lengths) < samples
+    heads = replace(
+        segments,
+        signals=segments.signals[early],
+        targets=segments.targets[early],
+        active=segments.active[early],
+        bounds=np.concatenate([[0], np.cumsum(np.minimum(lengths, samples))]),
+        continues=np.zeros_like(segments.continues),
+    )
+    error = SquaredError(heads, _Fixed(f, scale), free_states=True)
+    if error.n_states == 0 or heads.count == 0:
+        return segments
+    states = np.zeros(error.n_states)
+    if segments.lags.states:
+        states = levenberg_marquardt(_WithPrior(error), states, max_iterations=_HIDDEN_STEPS).value
+    else:
+        states = levenberg_marquardt(error, states, max_iterations=_STEPS, damping=1e-10).value
+    signals = segments.signals.copy()
+    signals[early & ~segments.active] = error.run(states).signals[~heads.active]
+    return replace(segments, signals=signals)
+
+
+def start_segments(f: StaticMap, segments: Segments, samples: int) -> Segments:
+    """`estimate_initial_states` for a map whose hidden states have no known mean and spread.
+
+    Those are taken from a run that starts at the states that stand in `segments`.
+    """
+    count, scale = segments.lags.states, output_scale(segments.targets)
+    if count == 0:
+        return estimate_initial_states(f, segments, scale, samples)
+    done, spread = run(pack(f), segments), np.ones(count)
+    if done.diverged is None and segments.active.any():
+        states = done.signals[segments.active, :count]
+        segments, spread = segments.starting_at(states.mean(axis=0)), output_scale(states)
+    return estimate_initial_states(f, segments, np.concatenate([spread, scale]), samples)
+
+
+def default_state_samples(lags: Lags) -> int:
+    """How many samples are taken to estimate hidden states, unless data have chosen a number."""
+    return lags.longest + max(64, 4 * lags.states)
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,41 +91,31 @@ class _Fixed:
     def pack(self, theta: Array) -> PackedMap:
         return self._packed
 
-    def differentiator(self, theta: Array, columns: int, segments: Segments) -> Differentiator:
-        def differentiate(signals: Array, first: int, J: Array) -> Array:
-            z = read_block(segments, signals, first, len(J), np.zeros(self.function.n_inputs))[
-                :, :-1
-            ]
-            return self.function.jacobian(z).compress(segments.fed_back, 2) / self.scale[:, None]
+    def derivatives(self, theta: Array, columns: int, segments: Segments) -> MapDerivatives:
+        f, origin = self.function, np.zeros(self.function.n_inputs)
 
-        return differentiate
+        def evaluate(signals: Array, first: int, direct: Array) -> Array:
+            z = read_block(segments, signals, first, len(direct), origin)[:, :-1]
+            return f.jacobian(z).compress(segments.fed_back, 2) / self.scale[:, None]
+
+        return MapDerivatives(np.empty((f.n_outputs, 0)), evaluate)
 
 
-def estimate_initial_states(
-    f: StaticMap, segments: Segments, scale: Array, samples: int
-) -> Segments:
-    """`segments` with each segment's first state fitted to the segment's first `samples` rows.
+@dataclass(frozen=True, eq=False)
+class _WithPrior:
+    """The posterior of the states, with the errors' variance at its most likely value.
 
-    Noise in the measured state would otherwise excite the model's slow modes.
+    The cost is ``squared errors · exp(prior · Σ δ² / errors)``, whose log is that posterior's.
     """
-    if samples <= segments.lags.longest or not segments.lags.is_output.any():
-        return segments
-    lengths = np.diff(segments.bounds)
-    early = np.arange(len(segments.active)) - np.repeat(segments.bounds[:-1], lengths) < samples
-    bounds = np.concatenate([[0], np.cumsum(np.minimum(lengths, samples))])
-    heads = replace(
-        segments,
-        signals=segments.signals[early],
-        targets=segments.targets[early],
-        active=segments.active[early],
-        bounds=bounds,
-    )
-    error = SquaredError(heads, _Fixed(f, scale), free_states=True)
-    if error.n_states == 0:
-        return segments
-    states = levenberg_marquardt(
-        error, np.zeros(error.n_states), max_iterations=3, damping=1e-10
-    ).value
-    signals = segments.signals.copy()
-    signals[early & ~segments.active] = error.run(states).signals[~heads.active]
-    return replace(segments, signals=signals)
+
+    error: SquaredError
+
+    def __call__(self, states: Array) -> Point:
+        point, count = self.error(states), self.error.segments.count
+        weights = np.where(self.error.is_measured, 0.0, HIDDEN_PRECISION / count)
+        factor = np.exp(weights @ states**2)
+
+        def linearize() -> BorderedEquations:
+            return point.linearize().with_local_prior(point.cost * weights, states)
+
+        return Point(states, float(point.cost * factor), linearize)

@@ -13,7 +13,8 @@ _BLOCK_ROWS = 8192
 
 def measure_coverage(f: StaticMap, seen: Segments) -> Coverage:
     """The statistics of the regressors on `seen`, and of the branches of `f` there."""
-    z, spread = seen.regressors(seen.sample(_BLOCK_ROWS)), output_scale(seen.targets)
+    z = seen.regressors(seen.sample(_BLOCK_ROWS))
+    spread = np.concatenate([output_scale(z[:, seen.lags.is_state]), output_scale(seen.targets)])
     ranges = find_extremes(seen, np.hstack([np.eye(f.n_inputs), f.V]))
     return Coverage(
         mean=z.mean(axis=0),

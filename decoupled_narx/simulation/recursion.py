@@ -57,8 +57,9 @@ def read_block(segments: Segments, signals: Array, first: int, rows: int, center
 
     Rows that it did not compute hold ones.
     """
-    active, n = segments.active[first : first + rows], segments.lags.n_outputs
-    return _read_block(signals, first, active, segments.offsets, center, segments.observer_gains, n)
+    active, gains = segments.active[first : first + rows], segments.observer_gains
+    computed = segments.lags.n_computed
+    return _read_block(signals, first, active, segments.offsets, center, gains, computed)
 
 
 @inlined
@@ -67,12 +68,13 @@ def _read_regressors(
 ) -> None:
     """Fill in z − center for the `row` of flat `signals`, where e lies `errors` cells after y.
 
-    An observer corrects the past outputs, which come first, by `gains` times their errors.
+    An observer corrects the first regressors by `gains` times their errors.
     """
     for j in range(len(center)):
         z[j] = signals[np.uint64(row + offsets[j])] - center[j]
     for j in range(len(gains)):
-        z[j] += gains[j] * signals[np.uint64(row + offsets[j] + errors)]
+        if gains[j]:
+            z[j] += gains[j] * signals[np.uint64(row + offsets[j] + errors)]
 
 
 @compiled
@@ -106,6 +108,7 @@ def _recur(
 ) -> int:
     """Compute the `active` rows, and return the row that passed `limit`, or -1."""
     n, width = len(W), len(signals) // max(len(active), 1)
+    hidden = n - outputs.shape[1]
     filters, table, tails = arrange_for_simd(inner, pieces, shapes)
     z, values = np.ones(len(center) + 1), simd.zeros(1, len(inner))[0]
     keeps_errors = not free or len(gains) > 0
@@ -119,7 +122,10 @@ def _recur(
             y = output(values, W, o)
             if not abs(y) <= limit:
                 return t
-            outputs[t, o] = y
+            if o < hidden:
+                signals[row + o] = y
+                continue
+            outputs[t, o - hidden] = y
             error = signals[row + o] - y
             signals[row + width - n + o] = error if keeps_errors and not np.isnan(error) else 0.0
             if free:

@@ -10,11 +10,14 @@ from decoupled_narx.base.arrays import Array
 from decoupled_narx.base.choices import Loss
 from decoupled_narx.data.gaps import bridge_record
 from decoupled_narx.data.record import Record
-from decoupled_narx.data.statistics import output_scale
 from decoupled_narx.model.definition import Definition
 from decoupled_narx.model.equilibrium import default_start
 from decoupled_narx.simulation.evaluator import PackedMap, pack
-from decoupled_narx.simulation.initial_state import estimate_initial_states
+from decoupled_narx.simulation.initial_state import (
+    default_state_samples,
+    estimate_initial_states,
+    start_segments,
+)
 from decoupled_narx.simulation.recursion import OVERFLOW, DivergenceError, Run, run
 from decoupled_narx.simulation.segments import (
     Segments,
@@ -40,15 +43,15 @@ class Simulator:
     def simulate(self, inputs: Array, known: Array | None) -> Array:
         """The `known` first outputs, if there are any, followed by the free run under `inputs`."""
         lags = self.model.lags
-        n, padding = lags.n_outputs, lags.longest if known is None else 0
-        signals = np.zeros((padding + len(inputs), n + lags.n_inputs + n))
-        signals[padding:, n:-n] = inputs
+        outputs, padding = lags.output_columns, lags.longest if known is None else 0
+        signals = np.zeros((padding + len(inputs), lags.n_channels))
+        signals[padding:, lags.input_columns] = inputs
         if known is None:
             start = default_start(self.model, inputs[0] if len(inputs) else None)
             if start.signals.any():
                 _log.warning("Training never came near zero, so the run starts from %s.", start)
             signals[:padding] = start.signals
-            known = signals[:padding, :n].copy()
+            known = signals[:padding, outputs].copy()
         else:
             self._check_history(known, len(inputs))
             if len(known) < len(signals):
@@ -57,8 +60,8 @@ class Simulator:
             first = len(known) - lags.longest
             segments = single_run(signals[first:], lags)
             self._run(segments, first - padding, in_place=True)
-        signals[: len(known), :n] = known
-        return signals[padding:, :n]
+        signals[: len(known), outputs] = known
+        return signals[padding:, outputs]
 
     def predict(self, record: Record, horizon: int) -> Array:
         """Each output of `record`, predicted from those measured up to `horizon` samples before."""
@@ -79,26 +82,29 @@ class Simulator:
         model = self.model
         if loss == "prediction":
             segments = one_step(records, model.lags)
+            if model.lags.states:
+                segments = self._start(segments, self._state_samples)
         else:
             bridged = [bridge_record(record, only_smooth=True) for record in records]
             segments = free_run(bridged, model.lags)
-            scale = self._scale(segments.targets)
-            segments = estimate_initial_states(model.function, segments, scale, model.settling)
+            segments = self._start(segments, self._state_samples)
         return replace(segments, signals=self._run(segments).signals)
 
     def state_after(self, known: Array, inputs: Array) -> Array:
-        """The signals [y, u, e] whose last rows start the free run that follows `known`."""
-        model, lags = self.model, self.model.lags
+        """The channels whose last rows start the free run that follows `known`."""
+        lags = self.model.lags
         self._check_history(known, len(inputs))
-        signals = np.hstack([known, inputs, np.zeros_like(known)])
+        signals = lags.side_by_side(inputs, known)
         has_gaps = np.isnan(known[len(known) - lags.longest :]).any() and lags.is_output.any()
         if has_gaps and (len(known) == lags.longest or np.isnan(known).all(axis=0).any()):
             raise ValueError(f"y_init lacks some of the {lags.longest} samples that start the run")
-        samples = len(known) if has_gaps else min(model.settling, len(known))
-        if samples > lags.longest:
-            segments = free_run([Record(inputs, known)[-samples:]], lags)
-            scale = self._scale(known)
-            segments = estimate_initial_states(model.function, segments, scale, samples)
+        samples = len(known) if has_gaps else min(self._state_samples, len(known))
+        if lags.states and len(known) == lags.longest:
+            signals[-1, : lags.states] = default_start(self.model, inputs[0]).signals[: lags.states]
+        elif samples > lags.longest:
+            head = [Record(inputs, known)[-samples:]]
+            has_gain = lags.states > 0 and lags.is_noise.any() and not has_gaps
+            segments = self._start((one_step if has_gain else free_run)(head, lags), samples)
             signals[-samples:] = self._run(segments, len(known) - samples).signals
         elif lags.is_noise.any():
             signals = self._run(one_step([Record(inputs, known)], lags)).signals
@@ -120,9 +126,23 @@ class Simulator:
             raise DivergenceError(int(segments.source[done.diverged]) + first_sample)
         return done
 
-    def _scale(self, outputs: Array) -> Array:
-        coverage = self.model.coverage
-        return output_scale(outputs) if coverage is None else coverage.output_spread
+    def _start(self, segments: Segments, samples: int) -> Segments:
+        """`segments` with each one's initial state estimated from its first `samples` rows."""
+        f, lags, coverage = self.model.function, self.model.lags, self.model.coverage
+        if coverage is not None:
+            scale = coverage.output_spread
+            if lags.states:
+                segments = segments.starting_at(coverage.mean[lags.is_state])
+            return estimate_initial_states(f, segments, scale, samples)
+        return start_segments(f, segments, samples)
+
+    @cached_property
+    def _state_samples(self) -> int:
+        """From how many samples at most an initial state is estimated."""
+        model = self.model
+        if model.lags.states and model.settling <= model.lags.longest:
+            return default_state_samples(model.lags)
+        return model.settling
 
     @cached_property
     def _packed(self) -> PackedMap:
@@ -134,5 +154,5 @@ class Simulator:
         model, coverage = self.model, self.model.coverage
         if coverage is None or model.is_bounded:
             return OVERFLOW
-        seen = coverage.regressors[model.lags.is_output]
+        seen = coverage.regressors[model.lags.is_computed]
         return _DIVERGED * float(np.abs(seen).max(initial=coverage.output_spread.max()))

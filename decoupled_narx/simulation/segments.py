@@ -13,7 +13,7 @@ import numpy as np
 
 from decoupled_narx.base.arrays import Array, Indices, Mask
 from decoupled_narx.data.gaps import find_runs, interpolate
-from decoupled_narx.data.lags import Lags, side_by_side
+from decoupled_narx.data.lags import Lags
 from decoupled_narx.data.record import Record
 
 
@@ -25,7 +25,7 @@ class Segments:
     ----------
     lags : Lags
     signals : ndarray of shape (rows, channels)
-        [y, u, e] side by side.
+        [x, y, u, e] side by side.
     targets : ndarray of shape (rows, n)
         The measured outputs, or NaN where an error does not count.
     active : ndarray of shape (rows,)
@@ -38,6 +38,7 @@ class Segments:
         The segments that take up the run of the one before.
     free : bool
         Whether computed outputs are fed back. If not, measured ones are, with their errors e.
+        Hidden states always are.
     observer_gain : float
         A free run corrects each past output by ``1 − (1 − gain)^lag`` of its error against the
         measured one. 0 is the plain free run, and 1 would give one-step prediction.
@@ -61,7 +62,8 @@ class Segments:
     @property
     def fed_back(self) -> Mask:
         """The regressors that depend on what the recursion computed before."""
-        return self.lags.is_output if self.free else self.lags.is_noise
+        lags = self.lags
+        return lags.is_state | (lags.is_output if self.free else lags.is_noise)
 
     @cached_property
     def offsets(self) -> Indices:
@@ -70,10 +72,12 @@ class Segments:
 
     @cached_property
     def observer_gains(self) -> Array:
-        """How far each past output is moved towards the measured one; empty if none is."""
+        """How far each computed regressor is moved towards its measurement; empty if none is."""
         if self.observer_gain == 0:
             return np.empty(0)
-        return 1 - (1 - self.observer_gain) ** self.lags.delay[self.lags.is_output]
+        lags = self.lags
+        gains = np.where(lags.is_output, 1 - (1 - self.observer_gain) ** lags.delay, 0.0)
+        return gains[lags.is_computed]
 
     @cached_property
     def rows(self) -> Indices:
@@ -84,6 +88,19 @@ class Segments:
     def count(self) -> int:
         """The number of errors that count."""
         return int(np.count_nonzero(~np.isnan(self.targets[self.active])))
+
+    def starting_at(self, states: Array) -> "Segments":
+        """These segments, starting at the hidden `states`: one row for all, or one for each."""
+        if self.lags.states == 0:
+            return self
+        signals = self.signals.copy()
+        signals[self.bounds[:-1] + self.lags.longest - 1, : self.lags.states] = states
+        return replace(self, signals=signals)
+
+    @property
+    def initial_states(self) -> Array:
+        """The hidden states (segments, states) from which each segment starts."""
+        return self.signals[self.bounds[:-1] + self.lags.longest - 1, : self.lags.states]
 
     def sample(self, limit: int) -> Indices:
         """At most `limit` of `rows`, spread over all with no fixed stride."""
@@ -99,9 +116,13 @@ class Segments:
 
 def one_step(records: Sequence[Record], lags: Lags) -> Segments:
     """Predict each sample whose regressors were all measured."""
-    signals, bounds = join_records(records)
+    signals, bounds = join_records(records, lags)
     active = complete_rows(signals, bounds, lags, np.ones(len(lags), dtype=bool))
-    targets = np.where(active[:, None], signals[:, : lags.n_outputs], np.nan)
+    if lags.states:  # they run on from row to row, and start anew after a gap
+        segments = _cut(signals, lags, *find_runs(active))
+        segments.targets[~segments.active] = np.nan
+        return replace(segments, free=False)
+    targets = np.where(active[:, None], signals[:, lags.output_columns], np.nan)
     continues = np.zeros(len(records), dtype=bool)
     return Segments(lags, signals, targets, active, bounds, bounds[:-1], continues, free=False)
 
@@ -111,8 +132,7 @@ def free_run(records: Sequence[Record], lags: Lags, length: int | None = None) -
 
     The run goes on across missing outputs. Where it starts, they are interpolated.
     """
-    signals, bounds = join_records(records)
-    n = lags.n_outputs
+    signals, bounds = join_records(records, lags)
     known = complete_rows(signals, bounds, lags, ~lags.is_output)
     first, last = find_runs(known)
     length = length or len(signals)
@@ -123,9 +143,9 @@ def free_run(records: Sequence[Record], lags: Lags, length: int | None = None) -
     segments = _cut(signals, lags, starts, stops)
     continues = position > 0
     segments.targets[np.repeat(continues, np.diff(segments.bounds)) & ~segments.active] = np.nan
-    if np.isnan(signals[:, :n]).any():
+    if np.isnan(signals[:, lags.output_columns]).any():
         filled = np.vstack([interpolate(record.outputs) for record in records])
-        segments.signals[:, :n] = filled[segments.source]
+        segments.signals[:, lags.output_columns] = filled[segments.source]
     return replace(segments, continues=continues)
 
 
@@ -133,7 +153,7 @@ def k_step(signals: Array, lags: Lags, ends: Indices, horizon: int) -> Segments:
     """Run freely for `horizon` samples up to each of the rows `ends`; only those rows count."""
     segments = _cut(signals, lags, ends + 1 - horizon, ends + 1)
     segments.targets[:] = np.nan
-    segments.targets[segments.bounds[1:] - 1] = signals[ends, : lags.n_outputs]
+    segments.targets[segments.bounds[1:] - 1] = signals[ends, lags.output_columns]
     return segments
 
 
@@ -145,7 +165,9 @@ def find_reachable(segments: Segments, horizon: int) -> Indices:
     starts = np.arange(max(len(known) - horizon + 1, 0))
     usable = unknown_so_far[starts + horizon] == unknown_so_far[starts]
     # Only the outputs from before the start have to be measured.
-    for delay, channel in zip(lags.delay[lags.is_output], lags.channel, strict=False):
+    for delay, channel in zip(
+        lags.delay[lags.is_output], lags.channel[lags.is_output], strict=True
+    ):
         missing_so_far = np.concatenate([[0], np.cumsum(np.isnan(segments.signals[:, channel]))])
         oldest = np.maximum(starts - delay, 0)
         newest = np.minimum(oldest + min(delay, horizon), len(known))
@@ -160,7 +182,7 @@ def _cut(signals: Array, lags: Lags, starts: Indices, stops: Indices) -> Segment
     copied = signals.take(source, axis=0)
     active = source >= np.repeat(starts, lengths)
     bounds = np.concatenate([[0], np.cumsum(lengths)])
-    targets = copied[:, : lags.n_outputs].copy()
+    targets = copied[:, lags.output_columns].copy()
     continues = np.zeros(len(starts), dtype=bool)
     return Segments(lags, copied, targets, active, bounds, origins, continues, free=True)
 
@@ -169,16 +191,16 @@ def single_run(signals: Array, lags: Lags) -> Segments:
     """One free run over all of `signals`, which are not copied."""
     bounds = np.array([0, len(signals)])
     active = np.arange(len(signals)) >= lags.longest
-    targets = signals[:, : lags.n_outputs]
+    targets = signals[:, lags.output_columns]
     return Segments(
         lags, signals, targets, active, bounds, bounds[:1], np.zeros(1, bool), free=True
     )
 
 
-def join_records(records: Sequence[Record]) -> tuple[Array, Indices]:
+def join_records(records: Sequence[Record], lags: Lags) -> tuple[Array, Indices]:
     """The signals of all records end to end, and the rows where the records begin and end."""
     bounds = np.cumsum([0, *map(len, records)])
-    return np.vstack([side_by_side(record) for record in records]), bounds
+    return np.vstack([lags.side_by_side(r.inputs, r.outputs) for r in records]), bounds
 
 
 def complete_rows(signals: Array, bounds: Indices, lags: Lags, needed: Mask) -> Mask:

@@ -1,101 +1,144 @@
 """The derivatives J of a run's outputs in its unknowns, a block of rows at a time.
 
-They obey ``J_t = ∂f/∂θ + Σ_l ∂f/∂y(t−l) · J_{t−l}``, with the errors e in place of y for a noise
-model.
+With v the map's outputs, hidden states included, they obey
+
+    J_t[o] = mixing[o] ⊙ direct_t + Σ_j ∂f_o/∂z_j · J_{t − delay_j}[source_j]
+
+where j runs over the regressors that are fed back. The first term is ∂f_o/∂θ: all outputs share one
+row of `direct` derivatives, and weigh its entries by a constant row of `mixing`. Only the last few
+J_t are kept, in a ring that stays in the cache, and only the rows with an error are written out.
 """
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from decoupled_narx.base import simd
 from decoupled_narx.base.arrays import Array, Indices, Mask
-from decoupled_narx.base.compilation import compiled
+from decoupled_narx.base.compilation import compiled, inlined
 
-# Given the signals and the row at which a block begins, fills J (rows, n, ≥ columns) with the
-# first columns of ∂f/∂θ, and returns ∂f/∂z (rows, n, fed back). f is in units of the output scale.
-Differentiator = Callable[[Array, int, Array], Array]
+_FLUSH_ROWS = 32
 
 
-class Feedback(NamedTuple):
+class MapDerivatives(NamedTuple):
+    """The derivatives of a map, in units of its outputs' scales.
+
+    ``evaluate(signals, first, direct)`` fills the first columns of `direct` for the rows from
+    `first` on, and returns ∂f/∂z there as (rows, outputs, regressors that are fed back).
+    """
+
+    mixing: Array  # (outputs, columns)
+    evaluate: Callable[[Array, int, Array], Array]
+
+
+class Layout(NamedTuple):
     """What the sensitivities need to know about the segments."""
 
     active: Mask
-    entry: NDArray[np.int32]  # (rows, n): which state of its segment each output is, or -1
+    bounds: Indices
     delay: Indices  # of each regressor that is fed back
-    source: Indices  # the output that it belongs to
+    source: Indices  # the map's output that it belongs to
     gain: Array  # its change when that output changes by one unit of its scale
-    free: bool
+    is_error: Mask  # whether it is a one-step error, which is zero where the output is missing
+    state_delay: Indices  # of each entry of a segment's initial state
+    state_source: Indices
 
 
 @compiled
 def propagate(
     K: Array,
+    cells: Indices,
+    ring: Array,
+    final_states: Array,
+    direct: Array,
+    mixing: Array,
     slopes: Array,
     errors: Array,
     first: int,
+    segment: int,
     p: int,
-    active: Mask,
-    entry: NDArray[np.int32],
-    delay: Indices,
-    source: Indices,
-    gain: Array,
-    free: bool,
-) -> None:
-    """Turn the direct derivatives in a block of K, after its remembered rows, into [J, errors]."""
-    flat, (n, width), count = K.reshape(-1), K.shape[1:], len(delay)
-    memory = 0
-    for lag in delay:
-        memory = max(memory, lag)
-    # Terms are added three at a time, which saves stores. Unsigned indices let loops vectorise.
-    weight, back = np.zeros(count + 2), np.empty(count + 2, dtype=np.uint64)
+    layout: Layout,
+) -> int:
+    """Write [J, error] into `K` for each error in a block of rows, and count them.
+
+    The block begins at the row `first`, which lies in `segment`. J has `p` columns for θ, then one
+    for each entry of the segment's initial state. `cells` gets each error's place in the flat
+    `errors`. Unless it is empty, `final_states` gets J of the state in which each segment ends. The
+    `ring` (rows, outputs, padded columns) holds J between calls, and has one row more than a
+    segment is given.
+    """
+    active, bounds, delay, source, gain, is_error, state_delay, state_source = layout
+    (depth, outputs, padded), n, count = ring.shape, errors.shape[1], len(delay)
+    hidden, states = outputs - n, len(state_delay)
+    weight, back = np.empty((outputs, count)), np.empty(count, dtype=np.intp)
+    written, now = 0, first % depth
     for i in range(len(slopes)):
         t = first + i
+        if active[t]:
+            for j in range(count):
+                back[j] = (_earlier(now, delay[j], depth) * outputs + source[j]) * padded
+                is_zero = is_error[j] and np.isnan(errors[t - delay[j], source[j] - hidden])
+                for o in range(outputs):
+                    weight[o, j] = 0.0 if is_zero else slopes[i, o, j] * gain[j]
+            for at in range(0, padded, simd.WIDTH):
+                shared = simd.load(direct, i * padded + at)
+                for o in range(outputs):
+                    total = simd.multiply_add(
+                        simd.load(mixing, o * padded + at), shared, simd.repeat(0.0)
+                    )
+                    for j in range(count - 1, -1, -1):  # the newest row is needed last
+                        earlier = simd.load(ring, back[np.uint64(j)] + at)
+                        factor = simd.repeat(weight[np.uint64(o), np.uint64(j)])
+                        total = simd.multiply_add(factor, earlier, total)
+                    simd.store(ring, (now * outputs + o) * padded + at, total)
+        else:
+            for at in range(0, outputs * padded, simd.WIDTH):
+                simd.store(ring, now * outputs * padded + at, simd.repeat(0.0))
+            for k in range(states):
+                if t + state_delay[k] == bounds[segment] + depth - 1:
+                    ring[now, state_source[k], p + k] = 1.0
         for o in range(n):
-            here = np.uint64(((memory + i) * n + o) * width)
-            for k in range(p if active[t] else 0, width):
-                flat[here + np.uint64(k)] = 0.0
-            if entry[t, o] >= 0:
-                K[memory + i, o, p + entry[t, o]] = 1.0
-            for j in range(count if active[t] else 0):
-                # The error of a missing sample is zero whatever θ is.
-                felt = free or not np.isnan(errors[t - delay[j], source[j]])
-                weight[j] = slopes[i, o, j] * gain[j] if felt else 0.0
-                back[j] = back[j + 1] = back[j + 2] = (
-                    (memory + i - delay[j]) * n + source[j]
-                ) * width
-            for j in range(0, count if active[t] else 0, 3):
-                a, b, c = weight[j], weight[j + 1], weight[j + 2]
-                one, two, three = back[j], back[j + 1], back[j + 2]
-                for k in range(np.uint64(width - 1)):
-                    flat[here + k] += a * flat[one + k] + b * flat[two + k] + c * flat[three + k]
-            for k in range(p, width - 1):  # a state that has died out would crawl as a denormal
-                if abs(flat[here + np.uint64(k)]) < 1e-60:
-                    flat[here + np.uint64(k)] = 0.0
-            K[memory + i, o, width - 1] = errors[t, o]
+            if not np.isnan(errors[t, o]):
+                for at in range(0, padded, simd.WIDTH):
+                    row = simd.load(ring, (now * outputs + hidden + o) * padded + at)
+                    simd.store(K, written * padded + at, row)
+                K[written, p + states], cells[written] = errors[t, o], t * n + o
+                written += 1
+        if t % max(_FLUSH_ROWS, depth) == 0:
+            _flush_faded(ring, p, states)
+        if t + 1 == bounds[segment + 1]:
+            for k in range(states if len(final_states) else 0):
+                then = _earlier(now, state_delay[k] - 1, depth)
+                for column in range(p + states):
+                    final_states[segment, k, column] = ring[then, state_source[k], column]
+            segment += 1
+        now = now + 1 if now + 1 < depth else 0
+    return written
+
+
+@inlined
+def _earlier(now: int, delay: int, depth: int) -> int:
+    """The place in the ring of the row that lies `delay` before the one at `now`."""
+    return now - delay if now >= delay else now - delay + depth
+
+
+@inlined
+def _flush_faded(ring: Array, p: int, states: int) -> None:
+    """Zero what is left of an initial state, before it slows the arithmetic as a denormal."""
+    for row in range(ring.shape[0]):
+        for o in range(ring.shape[1]):
+            for column in range(p, p + states):
+                if abs(ring[row, o, column]) < 1e-60:
+                    ring[row, o, column] = 0.0
 
 
 @compiled
-def keep_counted(
-    K: Array, local: Array, bounds: Indices, segment: int, first: int, n: int, p: int
-) -> tuple[Array, int]:
-    """Close up the rows of a block whose errors count, and say which segment they lie in.
-
-    If that is more than one, their state rows are added to `local` here and the answer is -1.
-    """
-    kept = 0
-    alone = first + len(K) // n <= bounds[segment + 1]
-    for i in range(len(K)):
-        while bounds[segment + 1] <= first + i // n:
-            segment += 1
-        if np.isnan(K[i, -1]):
-            continue
-        for state in range(0 if alone else local.shape[1]):
+def add_state_products(local: Array, K: Array, segments: Indices, p: int) -> None:
+    """Add to `local` (segments, states, width) each row of `K` times its columns of the state."""
+    states, width = local.shape[1:]
+    for i in range(len(segments)):
+        for state in range(states):
             weight = K[i, p + state]
-            for k in range(K.shape[1]):
-                local[segment, state, k] += weight * K[i, k]
-        for k in range(K.shape[1] if kept < i else 0):
-            K[kept, k] = K[i, k]
-        kept += 1
-    return K[:kept], segment if alone else -1
+            for k in range(width):
+                local[segments[i], state, k] += weight * K[i, k]

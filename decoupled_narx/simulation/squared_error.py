@@ -1,9 +1,8 @@
 """The squared error along segments, and its exact normal equations.
 
-The unknowns are the map's parameters θ, then optionally the state of each segment: the outputs in
-its given rows, as offsets from the measured ones. The sensitivities obey
-``J_t = ∂f/∂θ + Σ_l ∂f/∂y(t−l) · J_{t−l}``, with the errors e in place of y for a noise model.
-They are computed in blocks of rows, and J is never stored.
+The unknowns are the map's parameters θ, then optionally the initial state of each segment: the
+hidden states and fed-back outputs in its given rows, as offsets from the values that stand there.
+JᵀJ is summed over blocks of rows, and J is never stored.
 
 A segment that continues another is tied to it by `continuity` times the squared mismatch of their
 states. That makes the state block of JᵀJ banded, so multiple shooting stays linear in the rows.
@@ -12,11 +11,12 @@ states. That makes the state block of JᵀJ banded, so multiple shooting stays l
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from decoupled_narx.base.arrays import Array, Indices
+from decoupled_narx.base import simd
+from decoupled_narx.base.arrays import Array, Indices, Mask
 from decoupled_narx.base.compilation import compiled
 from decoupled_narx.optimize.equations import BorderedEquations, NormalEquations
 from decoupled_narx.optimize.solver import Point
@@ -24,13 +24,13 @@ from decoupled_narx.simulation.evaluator import PackedMap
 from decoupled_narx.simulation.recursion import Run, run
 from decoupled_narx.simulation.segments import Segments
 from decoupled_narx.simulation.sensitivities import (
-    Differentiator,
-    Feedback,
-    keep_counted,
+    Layout,
+    MapDerivatives,
+    add_state_products,
     propagate,
 )
 
-_BLOCK_ENTRIES = 1 << 17  # a block of J stays in the cache
+_BLOCK_ENTRIES = 1 << 16  # a block of J and its direct derivatives stay in the cache
 _MOST_STATES = 1000  # a longer history stays as it was measured
 
 
@@ -39,15 +39,32 @@ class Parameters(Protocol):
 
     @property
     def scale(self) -> Array:
-        """The unit in which each output's error is measured."""
+        """The unit of each of the map's outputs, hidden states first."""
 
     def __len__(self) -> int: ...
 
     def pack(self, theta: Array) -> PackedMap:
         """The map at `theta`, laid out for the recursion."""
 
-    def differentiator(self, theta: Array, columns: int, segments: Segments) -> Differentiator:
+    def derivatives(self, theta: Array, columns: int, segments: Segments) -> MapDerivatives:
         """The derivatives at `theta`, in the first `columns` of θ and in what is fed back."""
+
+
+class Block(NamedTuple):
+    """Rows [J, error], and the place of each error among the flattened errors (rows, n)."""
+
+    K: Array
+    cells: Indices
+
+
+class _StateCells(NamedTuple):
+    """Where the entries of all the initial states lie, one segment after another."""
+
+    in_signals: Indices
+    unit: Array
+    is_measured: Mask
+    in_errors: Indices  # of the measured ones, in the flat signals
+    in_outputs: Indices  # of the measured ones, in the flat outputs
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,96 +76,69 @@ class SquaredError:
     free_states: bool = False
     continuity: float = 1.0
 
-    @cached_property
-    def _state(self) -> tuple[Indices, Indices]:
-        """The delay and the output channel of each entry of a segment's state."""
-        channels = self.segments.lags.outputs if self.free_states else ()
-        if sum(max(lags, default=0) for lags in channels) > _MOST_STATES:
-            channels = ()
-        pairs = [(k + 1, o) for o, lags in enumerate(channels) for k in range(max(lags, default=0))]
-        delay, channel = np.array(pairs, dtype=np.int64).reshape(-1, 2).T
-        return delay, channel
-
-    @cached_property
-    def _state_rows(self) -> Indices:
-        return self.segments.bounds[:-1, None] + self.segments.lags.longest - self._state[0]
-
-    @cached_property
-    def _ties(self) -> tuple[Indices, Indices]:
-        """The segments that continue another, and the rows in which that one left its state."""
-        tied = np.flatnonzero(self.segments.continues)
-        return tied, self.segments.bounds[tied, None] - self._state[0]
-
-    @cached_property
-    def _state_cells(self) -> tuple[Indices, Indices, Array]:
-        """Where each state lies in the flat signals and in the flat outputs, and its unit."""
-        rows, channel = self._state_rows.ravel(), np.tile(self._state[1], len(self._state_rows))
-        widths = self.segments.signals.shape[1], self.segments.lags.n_outputs
-        return (
-            rows * widths[0] + channel,
-            rows * widths[1] + channel,
-            self.parameters.scale[channel],
-        )
-
-    @cached_property
-    def _layout(self) -> Feedback:
-        segments, lags = self.segments, self.segments.lags
-        entry = np.full(segments.targets.shape, -1, dtype=np.int32)
-        entry[self._state_rows, self._state[1]] = np.arange(len(self._state[0]))
-        delay, source = lags.delay[segments.fed_back], lags.source[segments.fed_back]
-        gain = self.parameters.scale[source] * (
-            (1 - segments.observer_gain) ** delay if segments.free else -1
-        )
-        return Feedback(segments.active, entry, delay, source, gain, segments.free)
-
     @property
     def n_states(self) -> int:
         """The number of unknowns after θ."""
         return self._state_rows.size
 
-    def at_states(self, values: Array) -> Array:
-        """The entries of `values` (rows, n) in whose places the states lie."""
-        return values.take(self._state_cells[1])
+    @property
+    def output_scale(self) -> Array:
+        """The unit in which each measured output's error is counted."""
+        return self.parameters.scale[self.segments.lags.states :]
+
+    @property
+    def is_measured(self) -> Mask:
+        """Which of the unknowns after θ are outputs, and not hidden states."""
+        return self._state_cells.is_measured
+
+    def at_measured_states(self, values: Array) -> Array:
+        """The entries of `values` (rows, n) in whose places the measured states lie."""
+        return values.take(self._state_cells.in_outputs)
 
     def run(self, x: Array) -> Run:
         """The recursion at the unknowns `x`."""
-        p, (cells, outputs, unit) = len(x) - self.n_states, self._state_cells
-        signals = self.segments.signals.copy()
-        signals.ravel()[cells] = states = signals.take(cells) + x[p:] * unit
-        signals.ravel()[cells + signals.shape[1] - self.segments.lags.n_outputs] = -x[p:] * unit
+        p, cells = len(x) - self.n_states, self._state_cells
+        signals, offsets = self.segments.signals.copy(), x[p:] * cells.unit
+        states = signals.take(cells.in_signals) + offsets
+        signals.put(cells.in_signals, states)
+        signals.put(cells.in_errors, -offsets[cells.is_measured])
         done = run(self.parameters.pack(x[:p]), self.segments, signals)
-        done.outputs.put(outputs, states)
+        done.outputs.put(cells.in_outputs, states[cells.is_measured])
         return done
 
     def errors(self, done: Run) -> Array:
         """The scaled errors (rows, n) of a run; NaN where they do not count."""
-        return (self.segments.targets - done.outputs) / self.parameters.scale
+        return (self.segments.targets - done.outputs) / self.output_scale
 
     def __call__(self, x: Array) -> Point[BorderedEquations]:
         """The cost at the unknowns `x`."""
         done = self.run(x)
         cost = np.inf
         if done.diverged is None:
-            cost = _sum_of_squares(self.segments.targets, done.outputs, self.parameters.scale)
-            cost += np.sum(self._mismatch(done) ** 2) if len(self._ties[0]) else 0
+            cost = _sum_of_squares(self.segments.targets, done.outputs, self.output_scale)
+            if len(self._tied):
+                cost += np.sum(self.mismatch(done) ** 2)
         return Point(x, float(cost), lambda: self.equations(x, done))
 
-    def _mismatch(self, done: Run) -> Array:
-        (tied, left), channel = self._ties, self._state[1]
-        gap = done.signals[self._state_rows[tied], channel] - done.signals[left, channel]
-        return gap * (np.sqrt(self.continuity) / self.parameters.scale[channel])
+    def mismatch(self, done: Run) -> Array:
+        """The weighted gaps (tied segments, states) to where the segment before each one ended."""
+        tied, (delay, source) = self._tied, self._state
+        ends = done.signals[self.segments.bounds[tied, None] - delay, source]
+        gaps = done.signals[self._state_rows[tied], source] - ends
+        return gaps * (np.sqrt(self.continuity) / self.parameters.scale[source])
 
     def equations(self, x: Array, done: Run, columns: int | None = None) -> BorderedEquations:
         """The normal equations at `x` in the first `columns` of θ, and in the states."""
         theta = x[: len(x) - self.n_states]
         p = len(theta) if columns is None else columns
-        gram, local, handed_on = self._accumulate(theta, done, p)
+        gram, local, final_states = self._accumulate(theta, done, p)
         count, s, _ = local.shape
         # Each segment's columns of the state block: its own states, then the next segment's.
         blocks = np.zeros((count, 3 * s, s))
-        tied, root = self._ties[0], self.continuity**0.5
+        tied, root = self._tied, self.continuity**0.5
         if len(tied) and s:
-            ties = np.concatenate([root * handed_on, self._mismatch(done)[:, :, None]], axis=2)
+            gaps = self.mismatch(done)[:, :, None]
+            ties = np.concatenate([root * final_states[tied - 1], gaps], axis=2)
             gram += np.tensordot(ties, ties, ([0, 1], [0, 1]))
             local[tied - 1] += ties[:, :, p:-1].transpose(0, 2, 1) @ ties
             blocks[tied - 1, s : 2 * s] = -root * ties[:, :, p:-1]
@@ -164,43 +154,100 @@ class SquaredError:
             local[:, :, -1].ravel(),
         )
 
-    def blocks(self, theta: Array, done: Run, p: int) -> Iterator[tuple[int, Array]]:
-        """Each block's first row, and K = [J, errors] there, with `p` columns of θ in J.
+    def blocks(
+        self, theta: Array, done: Run, p: int, final_states: Array | None = None
+    ) -> Iterator[Block]:
+        """The errors that count with their J, in `p` columns of θ and in their segment's state.
 
-        K has shape (rows, n, columns), and is overwritten by the next block.
+        Each block is overwritten by the next. `final_states` (segments, states, p + states) is
+        filled with J of the state in which each segment ends.
         """
-        layout, errors = self._layout, self.errors(done)
-        differentiate = self.parameters.differentiator(theta, p, self.segments)
+        errors, lags, layout = self.errors(done), self.segments.lags, self._layout
+        derivatives = self.parameters.derivatives(theta, p, self.segments)
         (rows, n), width = errors.shape, p + len(self._state[0]) + 1
-        memory = int(layout.delay.max(initial=0))
-        block = min(max(_BLOCK_ENTRIES // (n * width), 2 * width // n, memory), rows)
-        K = np.empty((memory + block, n, width))
-        for first in range(0, rows, block):
-            new = K[memory : memory + min(block, rows - first)]
-            propagate(K, differentiate(done.signals, first, new), errors, first, p, *layout)
-            K[:memory] = K[len(new) : len(new) + memory]
-            yield first, new
+        length = min(max(_BLOCK_ENTRIES // (n * width), 2 * width // n, 1), rows)
+        direct, K = simd.zeros(length, width), simd.zeros(length * n, width)
+        mixing = simd.zeros(lags.n_computed, width)
+        mixing[:, :p] = derivatives.mixing
+        ring = simd.zeros((lags.longest + 1) * len(mixing), width).reshape(-1, *mixing.shape)
+        cells = np.empty(len(K), dtype=np.int64)
+        finals = np.empty((0, 0, 0)) if final_states is None else final_states
+        for first in range(0, rows, length):
+            slopes = derivatives.evaluate(done.signals, first, direct[: rows - first])
+            segment = int(self.segments.bounds.searchsorted(first, "right")) - 1
+            count = propagate(
+                K, cells, ring, finals, direct, mixing, slopes, errors, first, segment, p, layout
+            )
+            if count:
+                yield Block(K[:count, :width], cells[:count])
 
     def _accumulate(self, theta: Array, done: Run, p: int) -> tuple[Array, Array, Array]:
-        """KᵀK, its state rows for each segment, and J where a segment hands on its state."""
-        (count, s), (tied, left), bounds = self._state_rows.shape, self._ties, self.segments.bounds
-        n, width = self.segments.lags.n_outputs, p + s + 1
-        gram, local = np.zeros((width, width)), np.zeros((count, s, width))
-        handed_on = np.zeros((len(tied), s, p + s))
-        for first, new in self.blocks(theta, done, p):
-            if len(tied):
-                stop = first + len(new)
-                near = slice(*np.searchsorted(bounds[tied], [first, stop + s + 1]))
-                tie, state = np.nonzero((left[near] >= first) & (left[near] < stop))
-                row = left[near][tie, state] - first
-                handed_on[near][tie, state] = new[row, self._state[1][state], :-1]
-            flat, segment = new.reshape(-1, width), int(bounds.searchsorted(first, "right")) - 1
-            counted, segment = keep_counted(flat, local, bounds, segment, first, n, p)
-            product = counted.T @ counted
+        """KᵀK, its rows of the state for each segment, and J of each segment's final state."""
+        count, s = self._state_rows.shape
+        gram, local = np.zeros((p + s + 1, p + s + 1)), np.zeros((count, s, p + s + 1))
+        final_states = np.zeros((count if len(self._tied) else 0, s, p + s))
+        first_cells = self.segments.bounds[1:] * self.segments.lags.n_outputs
+        for K, cells in self.blocks(theta, done, p, final_states):
+            product = K.T @ K
             gram += product
-            if segment >= 0:
-                local[segment] += product[p:-1]
-        return gram, local, handed_on
+            first, last = first_cells.searchsorted(cells[[0, -1]], "right")
+            if first == last:
+                local[first] += product[p:-1]
+            elif s:
+                add_state_products(local, K, first_cells.searchsorted(cells, "right"), p)
+        return gram, local, final_states
+
+    @cached_property
+    def _state(self) -> tuple[Indices, Indices]:
+        """The delay and the channel of each entry of a segment's initial state."""
+        lags = self.segments.lags
+        orders = [1] * lags.states
+        if self.segments.free:
+            orders += [max(own, default=0) for own in lags.outputs]
+        if not self.free_states or sum(orders) > _MOST_STATES:
+            orders = []
+        pairs = [(k + 1, channel) for channel, order in enumerate(orders) for k in range(order)]
+        delay, channel = np.array(pairs, dtype=np.int64).reshape(-1, 2).T.copy()
+        return delay, channel
+
+    @cached_property
+    def _state_rows(self) -> Indices:
+        return self.segments.bounds[:-1, None] + self.segments.lags.longest - self._state[0]
+
+    @cached_property
+    def _tied(self) -> Indices:
+        """The segments that continue another."""
+        return np.flatnonzero(self.segments.continues)
+
+    @cached_property
+    def _state_cells(self) -> _StateCells:
+        lags = self.segments.lags
+        rows, channel = self._state_rows.ravel(), np.tile(self._state[1], len(self._state_rows))
+        in_signals, is_measured = rows * lags.n_channels + channel, channel >= lags.states
+        return _StateCells(
+            in_signals,
+            self.parameters.scale[channel],
+            is_measured,
+            in_signals[is_measured] + lags.n_channels - lags.n_computed,
+            (rows * lags.n_outputs + channel - lags.states)[is_measured],
+        )
+
+    @cached_property
+    def _layout(self) -> Layout:
+        segments, lags, fed_back = self.segments, self.segments.lags, self.segments.fed_back
+        gain = np.ones(len(lags))
+        gain[lags.is_output] = (1 - segments.observer_gain) ** lags.delay[lags.is_output]
+        gain[lags.is_noise] = -1
+        source = lags.source[fed_back]
+        return Layout(
+            segments.active,
+            segments.bounds,
+            lags.delay[fed_back],
+            source,
+            gain[fed_back] * self.parameters.scale[source],
+            lags.is_noise[fed_back],
+            *self._state,
+        )
 
 
 @compiled

@@ -1,6 +1,6 @@
 """Any model in innovations form: ``x⁺ = F(x, u, e)`` and ``y = h(x, u) + e``.
 
-The state x is a shift register. It lists the past outputs, then the past inputs, then the past
+The state x lists the model's hidden states, and then a shift register: the past outputs, inputs and
 one-step errors e, channel by channel, each from t-1 back to that channel's longest lag.
 """
 
@@ -60,13 +60,13 @@ class StateSpace:
 
     @cached_property
     def layout(self) -> Lags:
-        """The `channel` of [y, u, e] and the `delay` of each entry of the state."""
+        """The `channel` of [x, y, u, e] and the `delay` of each entry of the state."""
         lags = self.model.lags
         outputs, inputs, noise = (
             tuple(tuple(range(1, max(own, default=0) + 1)) for own in channels)
             for channels in (lags.outputs, lags.inputs, lags.noise)
         )
-        return Lags(outputs, inputs, noise)
+        return Lags(outputs, inputs, noise, lags.states)
 
     @property
     def names(self) -> list[str]:
@@ -78,11 +78,14 @@ class StateSpace:
         """Where each regressor lies in the state followed by the present inputs, [x, u]."""
         lags = self.model.lags
         past = np.searchsorted(self.layout.channel, lags.channel) + lags.delay - 1
-        return np.where(lags.delay > 0, past, len(self) + lags.channel - lags.n_outputs)
+        return np.where(lags.delay > 0, past, len(self) + lags.channel - lags.n_computed)
 
     @cached_property
     def state_sources(self) -> Indices:
-        """Where each entry of x⁺ lies in the state followed by the present sample, [x, y, u, e]."""
+        """Where each entry of x⁺ lies in the state followed by the channels of the present sample.
+
+        Those are the next hidden states, y, u and e.
+        """
         older = np.arange(len(self)) - 1
         return np.where(self.layout.delay > 1, older, len(self) + self.layout.channel)
 
@@ -93,8 +96,9 @@ class StateSpace:
 
         The entries of `x`, `u` and `e` may be numbers, rows of a matrix or symbols.
         """
-        y = np.asarray(f(np.concatenate([x, u])[self.regressor_sources])) + e
-        return np.concatenate([x, y, u, e])[self.state_sources], y
+        computed = np.asarray(f(np.concatenate([x, u])[self.regressor_sources]))
+        hidden, y = computed[: self.layout.states], computed[self.layout.states :] + e
+        return np.concatenate([x, hidden, y, u, e])[self.state_sources], y
 
     def output(self, x: ArrayLike, u: ArrayLike = ()) -> Array:
         """h: the outputs (n,) that the state `x` and the present inputs `u` predict."""

@@ -85,7 +85,7 @@ def _propose_directions(
         follows, np.roll(unit, 1, axis=1), 0
     )  # moves each weight to its channel's next lag
     newest = unit[~follows]
-    of_inputs = np.where(lags.is_output, 0, f.A)
+    of_inputs = np.where(lags.is_computed, 0, f.A)
     physical = [newest, newest @ earlier, newest - newest @ earlier, f.A, of_inputs]
     shifted = [f.V.T @ earlier, f.V.T @ earlier.T]
     V = np.vstack([rng.permutation(np.vstack(V))[: count // 4 + 2] for V in (physical, shifted)])
@@ -118,7 +118,9 @@ def _select_forward(
     parameters: DecoupledParameters, theta: Array, segments: Segments, count: int, wanted: int
 ) -> Indices:
     """Which of the last `count` branches to keep, by forward selection on the linearised error."""
-    error = SquaredError(segments, parameters, free_states=segments.free)
+    error = SquaredError(
+        segments, parameters, free_states=segments.free or segments.lags.states > 0
+    )
     x, size = np.pad(theta, (0, error.n_states)), len(parameters.basis)
     done = error.run(x)
     with np.errstate(all="ignore"):

@@ -31,7 +31,12 @@ def linear_start(records: Sequence[Record], structure: Structure) -> DecoupledFu
     segments = measured_segments(records, structure.lags)
     rows = segments.sample(_ROWS)
     z, y = segments.regressors(rows), segments.targets[rows]
-    frame = Frame.of(z, structure.lags, output_scale(y), structure.integrators)
+    return regress(z, y, structure.lags, structure.integrators)
+
+
+def regress(z: Array, y: Array, lags: Lags, integrators: tuple[int, ...] = ()) -> DecoupledFunction:
+    """The affine map that comes closest to `y`, which may have gaps, at the regressors `z`."""
+    frame = Frame.of(z, lags, output_scale(y), integrators)
     w, change = frame(z), y - z @ frame.base.T
     a = np.array([_least_squares(w[~np.isnan(y)], y[~np.isnan(y)]) for y in change.T])
     A = a[:, :-1] @ frame.whitening.matrix.T
@@ -47,12 +52,12 @@ def change_lags(
     same = (old.channel[:, None] == new.channel) & (old.delay[:, None] == new.delay)
     matrix, offset, lost = same.astype(float), np.zeros(len(old)), ~same.any(axis=1)
     if lost.any():
-        signals, bounds = join_records(records)
+        signals, bounds = join_records(records, new)
         usable = [complete_rows(signals, bounds, k, np.ones(len(k), bool)) for k in (old, new)]
         rows = np.flatnonzero(usable[0] & usable[1])
         rows = rows[:: 1 + len(rows) // _ROWS]
         z, gone = new.gather(signals, rows), old.gather(signals, rows)[:, lost]
-        frame = Frame.of(z, new, np.ones(new.n_outputs), ())
+        frame = Frame.of(z, new, np.ones(new.n_computed), ())
         weights = frame.weights(gone)
         matrix[lost] = weights[:, :-1] @ frame.whitening.matrix.T
         offset[lost] = weights[:, -1] - matrix[lost] @ frame.whitening.mean

@@ -178,6 +178,7 @@ def test_another_kind_of_file_says_so(path, content):
 
 
 def peak_memory_of_refusal(path, message):
+    dn.load(FIXTURES / "coupled.json")  # so that no import is counted
     tracemalloc.start()
     try:
         with pytest.raises(ValueError, match=message):

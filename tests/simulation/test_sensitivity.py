@@ -52,7 +52,7 @@ def test_step_matches_one_from_finite_differences(kind, layout, outputs, monkeyp
 
     def residuals(x):
         done = error.run(x)
-        return np.nan_to_num(np.append(error.errors(done), error._mismatch(done)))
+        return np.nan_to_num(np.append(error.errors(done), error.mismatch(done)))
 
     J = np.transpose([residuals(x - h) - residuals(x + h) for h in 1e-6 * np.eye(len(x))]) / 2e-6
     point, r = error(x), residuals(x)

@@ -1,0 +1,94 @@
+"""A linear state-space start by subspace identification (N4SID; Van Overschee and De Moor 1994).
+
+The next `horizon` outputs are regressed on as many past samples and future inputs. The state is the
+part of the past that predicts most of them: the leading singular vectors of that prediction. With
+the states known, the map is one more linear regression.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from decoupled_narx.base.arrays import Array
+from decoupled_narx.data.gaps import interpolate
+from decoupled_narx.data.lags import Lags
+from decoupled_narx.data.record import Record
+from decoupled_narx.data.statistics import output_scale
+from decoupled_narx.fitting.objective import TooFewSamplesError
+from decoupled_narx.functions.decoupled import DecoupledFunction
+from decoupled_narx.optimize.equations import solve_gram
+from decoupled_narx.starts.linear import regress
+
+_ROWS = 20_000
+_RIDGE = 1e-10  # relative to the signals' variance
+_RADIUS = 0.9995  # poles further out are reflected to within this
+
+
+def subspace_start(records: Sequence[Record], lags: Lags, horizon: int) -> DecoupledFunction:
+    """A stable affine map on `lags`, whose hidden states predict `horizon` samples ahead."""
+    share = min(_ROWS / sum(map(len, records)), 1)
+    needed = 2 * max(horizon, lags.longest) + 2
+    heads = [r[: max(int(share * len(r)), 4 * needed)] for r in records if len(r) >= needed]
+    if not heads:
+        raise TooFewSamplesError(
+            f"too few samples: {lags.states} hidden states need a record of {needed} samples"
+        )
+    signals = [lags.side_by_side(interpolate(r.inputs), interpolate(r.outputs)) for r in heads]
+    measured = slice(lags.states, lags.input_columns.stop)
+    everything = np.vstack(signals)[:, measured]
+    mean, spread = everything.mean(axis=0), output_scale(everything)
+    scaled = [(own[:, measured] - mean) / spread for own in signals]
+    to_state = _project_past(scaled, lags, horizon)
+
+    regressors, targets = [], []
+    for own, values in zip(signals, scaled, strict=True):
+        # Row t holds x(t+1), which follows from the samples up to t.
+        own[horizon - 1 :, : lags.states] = _windows(values, horizon) @ to_state
+        rows = np.arange(max(horizon, lags.longest), len(own))
+        regressors.append(lags.gather(own, rows))
+        targets.append(own[rows, : lags.n_computed])
+    f = regress(np.vstack(regressors), np.vstack(targets), lags)
+    return _reflect_poles(f, lags.states)
+
+
+def _project_past(signals: list[Array], lags: Lags, horizon: int) -> Array:
+    """The matrix from the last `horizon` samples of `signals` [y, u] to states of unit spread."""
+    width, n = signals[0].shape[1], lags.n_outputs
+    gram, count = np.zeros((2 * horizon * width,) * 2), 0
+    for own in signals:
+        windows = _windows(own, 2 * horizon)
+        gram, count = gram + windows.T @ windows, count + len(windows)
+    gram /= count
+    index = np.arange(len(gram)).reshape(2 * horizon, width)
+    past, future = index[:horizon].ravel(), index[horizon:, :n].ravel()
+    known = np.concatenate([past, index[horizon:, n:].ravel()])
+    weights = solve_gram(gram[np.ix_(known, known)], gram[np.ix_(known, future)], _RIDGE)
+    weights, covariance = weights[: len(past)], gram[np.ix_(past, past)]
+    _, axes = np.linalg.eigh(weights.T @ covariance @ weights)
+    to_state = weights @ axes[:, ::-1][:, : lags.states]
+    variances = np.einsum("ps,pq,qs->s", to_state, covariance, to_state)
+    return to_state / np.sqrt(np.where(variances > 0, variances, 1))
+
+
+def _windows(signals: Array, length: int) -> Array:
+    """Each run of `length` samples of `signals` as one row, the oldest sample first."""
+    return (
+        sliding_window_view(signals, length, axis=0)
+        .transpose(0, 2, 1)
+        .reshape(len(signals) - length + 1, -1)
+    )
+
+
+def _reflect_poles(f: DecoupledFunction, states: int) -> DecoupledFunction:
+    """`f` with each unstable pole λ of its hidden states moved to 1 / λ̄."""
+    poles, modes = np.linalg.eig(f.A[:states, :states])
+    sizes = np.abs(poles)
+    if sizes.max() <= _RADIUS:
+        return f
+    outside = sizes > _RADIUS
+    poles[outside] *= np.minimum(1 / sizes[outside], _RADIUS) / sizes[outside]
+    A = f.A.copy()
+    A[:states, :states] = (modes * poles @ np.linalg.pinv(modes)).real
+    return replace(f, A=A)
