@@ -67,6 +67,8 @@ def demo(folder: Path, force: bool, seed: int, progress: bool, as_json: bool) ->
 
     Nothing is downloaded. The files that it writes are there to try the other commands on.
     """
+    import numpy as np
+
     folder.mkdir(parents=True, exist_ok=True)
     files = [folder / name for name in _FILES]
     for path in files:
@@ -92,7 +94,11 @@ def demo(folder: Path, force: bool, seed: int, progress: bool, as_json: bool) ->
         figure_file, dpi=120, metadata={"Author": _FIGURE_AUTHOR}
     )
     for path, record in (train_file, train), (test_file, test):
-        columns = {"force": record.inputs[:, 0], "displacement": record.y}
+        columns = {
+            "time [s]": np.arange(len(record)) * system.dt,
+            "force [N]": record.inputs[:, 0],
+            "displacement [m]": record.y,
+        }
         write_atomically(path, format_table(columns, "demo"))
 
     if as_json:

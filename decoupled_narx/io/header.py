@@ -96,14 +96,9 @@ def find_header(grid: Grid, names: Sequence[str]) -> int | None:
     return min((i for i in candidates if i < end), key=demerits)
 
 
-def find_units(names: Row, above: list[Row], below: list[Row], shape: Shape) -> Row:
-    """Each column's unit, from its name or else from a row of units.
-
-    That is the row below the header with the most common units, or the only row above it whose
-    label speaks of units.
-    """
-    labelled = [row for row in above if "unit" in row[0].lower() and shape.spans(row)]
-    rows = [as_names(row, shape) for row in below + (labelled if len(labelled) == 1 else [])]
+def find_units(names: Row, below: list[Row], shape: Shape) -> Row:
+    """Each column's unit, from its name or else from the row `below` with the most common units."""
+    rows = [as_names(row, shape) for row in below]
     rows = [row for row in rows if shape.spans(row) or not shape.spaced]
     rows = [row for row in rows if any(map(is_unit, shape.cells(row)))]
     units = max(rows, key=lambda row: sum(map(is_unit, shape.cells(row))), default=[])
@@ -111,6 +106,24 @@ def find_units(names: Row, above: list[Row], below: list[Row], shape: Shape) -> 
     units = [cell if is_word(cell) and "unit" not in cell.lower() else "" for cell in units]
     units += [""] * len(names)
     return [unit_in(name) or unit for name, unit in zip(names, units, strict=False)]
+
+
+def is_subheading(row: Row, shape: Shape, chosen: set[int]) -> bool:
+    """Whether a row under the header still describes the columns.
+
+    If it has numbers it must be a row of units: one that starts with a unit, or whose only number
+    is the unit 1.
+    """
+    cells = shape.cells(row)
+    numbers = set(filter(is_value, cells))
+    if is_comment(row) or not any(cells):
+        return True
+    if not numbers:
+        return "-" in cells or any(map(is_word, cells))
+    if numbers != {"1"}:
+        return is_word(cells[0]) and is_unit(cells[0])
+    labelled = shape.values[0] not in chosen and (is_word(cells[0]) or cells[0] == "-")
+    return labelled or any(is_word(cell) and is_unit(cell) for cell in cells)
 
 
 def is_comment(row: Row) -> bool:

@@ -1,7 +1,5 @@
 """From rows to evenly spaced samples: what the time column and the options of time decide."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Literal
 
@@ -35,9 +33,11 @@ class Sampling:
         if self.time is False:
             return None
         column = None if self.time is None else file.table.find(self.time)[1]
-        with _offering_no_time():
+        try:
             column = column or find_time_column(file, [signal.column for signal in signals])
             return read_times(file, column, self.time_unit) if column else None
+        except ValueError as error:
+            raise ValueError(f"{error}; time=False ignores the time column") from None
 
     def apply(
         self, file: Source, values: Array, times: Times | None
@@ -89,6 +89,8 @@ class Sampling:
         steps = np.diff(t)
         if dt and not self.resample and len(steps) and t[-1] > t[0]:
             usual = np.median(steps) or steps.mean()
+            # Rounding spoils the median step, and dropped samples the mean one.
+            estimates = np.array([usual, steps.mean(), np.quantile(steps, 0.25)])
             scales: dict[float, str | None] = {}
             if self.time is None:
                 scales = dict.fromkeys(_CONVERSIONS)
@@ -97,7 +99,7 @@ class Sampling:
             if length := seconds_in(times.unit):
                 scales[length] = "s"
             for scale, unit in reversed(scales.items()):
-                if 0.5 < usual * scale / dt < 2:
+                if (abs(estimates * scale / dt - 1) < 0.2).any():
                     return scale, self.time_unit or unit
         return 1, self.time_unit or times.unit
 
@@ -112,23 +114,16 @@ class Sampling:
             )
         if t[0] == t[-1]:
             raise ValueError(f"time stands still from {row(0)} on; time=False ignores the column")
-        if self.resample:
-            with suppress(ValueError):
-                samples, step = even_grid(t, dt, seconds, row)
-                if samples[-1] + 1 == len(t):
-                    return values, step
+        try:
+            samples, step = even_grid(t, dt, seconds, row)
+        except ValueError:
+            if not self.resample:
+                raise
             return resample_signals(t, values, dt)
-        samples, step = even_grid(t, dt, seconds, row)
         if samples[-1] + 1 == len(t):
             return values, step
+        if self.resample:
+            return resample_signals(t, values, dt)
         grid = np.full((samples[-1] + 1, values.shape[1]), np.nan)
         grid[samples] = values
         return grid, step
-
-
-@contextmanager
-def _offering_no_time() -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        raise ValueError(f"{error}; time=False ignores the time column") from None

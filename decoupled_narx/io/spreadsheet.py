@@ -23,7 +23,7 @@ def read_spreadsheet(path: Path, sheet: str | None) -> Grid:
             sheet = (sheets or book.sheet_names)[0]
         one_of(sheet, "sheet", book.sheet_names)
         rows = _rows(book, sheet)
-    return Grid(pl.Series(rows, dtype=pl.List(pl.String)), np.arange(1, len(rows) + 1), "")
+    return Grid(pl.DataFrame(rows, orient="row"), np.arange(1, len(rows) + 1), "")
 
 
 def _has_numbers(book: CalamineWorkbook, sheet: str) -> bool:

@@ -22,20 +22,9 @@ _ORDERS = ("dmy", "mdy", "ymd", "dm", "md", "ym", "my")
 _LONG_NAME = rf"(?i)({MONTHS}|{WEEKDAYS})[a-z]+"
 # Stamps that are all digits, by their length. Only those that start with a full year are certain.
 _COMPACT = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
-_OTHER_COMPACT: tuple[str, ...] = (
-    "%H%M",
-    "%H%M%S",
-    "%Y%m",
-    "%Y%j",
-    "%y%m%d",
-    "%d%m%y",
-    "%m%d%y",
-    "%d%m%Y",
-    "%m%d%Y",
-)
-_OTHER_COMPACT += ("%y%m%d%H%M", "%y%m%d%H%M%S")
+_CLOCKS = ("%H%M", "%H%M%S", "%H%M%S.%f", "%y%m%d%H%M", "%y%m%d%H%M%S")
+_DATES = ("%Y%m", "%Y%j", "%y%m%d", "%d%m%y", "%m%d%y", "%d%m%Y", "%m%d%Y")
 _DAY = 86_400
-_PROBED = 5000
 
 
 def elapsed_seconds(cells: pl.Series, time_format: str | None, day_first: bool | None) -> Array:
@@ -58,25 +47,26 @@ def compact_format(numbers: pl.Series) -> str | None:
     Other forms, such as 235959, may be counts: it is an error if they step more evenly as stamps.
     """
     t = numbers.to_numpy()
-    if len(t) < 2 or not (t >= 100).all() or t.max() >= 1e14 or (t % 1).any():
+    if len(t) < 2 or not np.isfinite(t).all():
         return None
-    probe = numbers[:_PROBED]
+    # Stamps differ from counts where a field rolls over, which makes the longest step.
+    jump = int(abs(np.diff(t)).argmax())
+    probe = numbers[max(jump - 100, 0) : jump + 100]
 
     def read(form: str) -> Array:
-        digits = _digits(probe, form)
-        if np.isnan(_read_dates(digits[:1], form)).any():
-            return np.full(len(probe), np.nan)
-        return _read_text(digits, form, None)
+        return _read_text(_digits(probe, form), form, None)
 
-    form = _COMPACT.get(len(str(int(t[0]))))
-    if form and str(t[0]).startswith(("19", "20")) and not np.isnan(read(form)).any():
+    first = str(int(t[0]))
+    form = _COMPACT.get(len(first))
+    if form and first.startswith(("19", "20")) and not np.isnan(read(form)).any():
         return form
     as_numbers = _unevenness(probe.to_numpy())
     if as_numbers > 2:
-        fits = [form for form in _OTHER_COMPACT if _unevenness(read(form)) < as_numbers / 2]
-        if fits:
+        whole = (probe % 1 == 0).all()
+        forms = [form for form in _CLOCKS + _DATES if ("." in form) != whole]
+        if fits := [form for form in forms if _unevenness(read(form)) < min(as_numbers / 2, 10)]:
             raise ValueError(
-                f"{t[0]:.0f} may be a number or a time stamp; give {_offer(fits)} for stamps, or "
+                f"{t[0]:.15g} may be a number or a time stamp; give {_offer(fits)} for stamps, or "
                 "time_unit= for numbers"
             )
     return None
@@ -189,23 +179,21 @@ def _clock_formats(parts: pl.DataFrame, *, dated: bool) -> list[str]:
 
 def _read_dates(dates: pl.Series, form: str) -> Array:
     """Seconds at each date. Without years, only a 29 February makes a leap year."""
-    distinct = dates.drop_nulls().unique(maintain_order=True).to_list()
-    yearless = not re.search("%[Yy]", form)
-    readings = []
-    for year in (2001, 2004, 2003) if yearless and re.search("%[dj]", form) else (2001,):
-        seconds: dict[str, float] = {}
-        latest = -np.inf
-        for date in distinct:
+
+    def read(prefix: str, dated_form: str) -> Array:
+        seconds = {}
+        for date in dates.drop_nulls().unique():
             with suppress(ValueError, re.error):
-                text, dated_form = (f"{year} {date}", f"%Y {form}") if yearless else (date, form)
-                moment = datetime.strptime(text.strip(), dated_form.strip())
-                moment = moment.replace(tzinfo=moment.tzinfo or UTC)
-                if yearless and moment.timestamp() < latest - 300 * _DAY:
-                    year, moment = year + 1, moment.replace(year=year + 1)
-                latest = seconds[date] = moment.timestamp()
-        readings.append(seconds)
-    seconds = max(readings, key=len)
-    return dates.replace_strict(seconds, default=None, return_dtype=pl.Float64).to_numpy()
+                moment = datetime.strptime(f"{prefix} {date}".strip(), dated_form.strip())
+                seconds[date] = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+        return dates.replace_strict(seconds, default=None, return_dtype=pl.Float64).to_numpy()
+
+    if re.search("%[Yy]", form):
+        return read("", form)
+    t = read("2001", f"%Y {form}")
+    if np.isnan(t).any():
+        return _unwrap(read("2004", f"%Y {form}"), 366 * _DAY)
+    return _unwrap(t, 365 * _DAY)
 
 
 def _read_clock(parts: pl.DataFrame, *, minutes_first: bool) -> Array:
@@ -226,7 +214,7 @@ def _read_clock(parts: pl.DataFrame, *, minutes_first: bool) -> Array:
 
 
 def _unwrap(t: Array, period: float) -> Array:
-    """A clock without a date starts again after `period`, if that makes a step like the others."""
+    """Times start again after `period`, such as a day, if that makes a step like the others."""
     steps = np.diff(t, prepend=t[0])
     wraps = (steps < -period / 2) & (steps + period <= 10 * steps.max()) & (steps > -period)
     return t + period * np.cumsum(wraps)

@@ -8,38 +8,44 @@ import numpy as np
 import polars as pl
 from bs4.dammit import UnicodeDammit
 
-from decoupled_narx.base.arrays import Indices
 from decoupled_narx.io.cells import MISSING, is_number
-from decoupled_narx.io.grid import COMMENT, HEAD_ROWS, PADDING, Grid
+from decoupled_narx.io.grid import COMMENT, HEAD_ROWS, Grid
 
-_OPEN_QUOTE = r'"(?:[^"]|"")*'
+# ASCII's unit and record separators stand for the end of a cell, and for a line break within one.
+_END, _BREAK = "\x1f", "\x1e"
+# Quotes count only as a pair that starts a word and ends a cell.
+_QUOTED = re.compile(rf'"(?<![^{_END}\n \t]")((?:[^"]+|"")*+)"(?=[ \t]*(?:{_END}|\n|\Z))')
 # Between spaces, a cell is quoted text, a date with its time, or a word with its [unit].
 _SPACED_CELL = r'"[^"]*"|\d+[./-]\d+[./-]\d+ \d+:\S+|[^\s\[(]\S* [\[(][^\])]*[\])]|\S+'
 
 
 def read_text(path: Path, encoding: str | None, separator: str | None) -> Grid:
-    """The cells of a text file. A quote counts only where it encloses a whole cell."""
-    lines = pl.Series([_decode(path.read_bytes(), encoding)]).str.split("\n").explode()
-    separator = separator or _separator(lines.gather_every(len(lines) // HEAD_ROWS | 1).to_list())
-    numbers = np.arange(1, len(lines) + 1)
-    has_quotes = lines.str.contains('"', literal=True).any()
+    """The cells of a text file, with one column to spare that shows up rows which are too long."""
+    text = _decode(path.read_bytes(), encoding)
+    separator = separator or _find_separator(_head(text))
+    mark = _END if separator == " " or '"' in text else separator
     if separator == " ":
-        cells = lines.str.extract_all(_SPACED_CELL)
-        return Grid(cells.list.eval(_unquote(pl.element())) if has_quotes else cells, numbers, " ")
-    if not has_quotes:
-        return Grid(lines.str.split(separator), numbers, separator)
-
-    mark = rf"\x{ord(separator):02x}"
-    pad = " *" if separator == "\t" else r"[ \t]*"
-    cell = rf'(?:{pad}{_OPEN_QUOTE}"{pad}{mark}|[^{mark}]*{mark})'
-    rows, numbers = _join_broken_cells(lines, separator, cell, pad)
-    # The pattern is slow, so it gets only the stretch of rows that have quotes.
-    quoted = rows.str.contains('"', literal=True).arg_true()
-    start, stop = quoted[0], quoted[-1] + 1
-    cells = (rows[start:stop] + separator).str.extract_all(cell)
-    cells = cells.list.eval(_unquote(pl.element().str.head(-1)))
-    parts = [rows[:start].str.split(separator), cells, rows[stop:].str.split(separator)]
-    return Grid(pl.concat(parts), numbers, separator)
+        lines = pl.read_lines(text.encode()).to_series()
+        text = "\n".join(lines.str.extract_all(_SPACED_CELL).list.join(_END))
+    if mark == _END:
+        text = _unquote(text if separator == " " else text.replace(separator, _END), separator)
+    width = max(line.count(mark) for line in _head(text)) + 2
+    # The space keeps a row that ends in an empty cell from reading as a shorter one.
+    content = text.replace(_BREAK, " ").replace(f"{mark}\n", f"{mark} \n").encode()
+    cells = pl.read_csv(
+        content,
+        has_header=False,
+        separator=mark,
+        quote_char=None,
+        schema={f"column_{j}": pl.String for j in range(width)},
+        missing_columns="insert",
+        truncate_ragged_lines=True,
+    )
+    numbers = np.arange(1, cells.height + 1)
+    if _BREAK in text:
+        breaks = [line.count(_BREAK) for line in text.split("\n")]
+        numbers += np.cumsum([0, *breaks])[: cells.height]
+    return Grid(cells, numbers, separator)
 
 
 def _decode(content: bytes, encoding: str | None) -> str:
@@ -59,7 +65,12 @@ def _decode(content: bytes, encoding: str | None) -> str:
     return text
 
 
-def _separator(lines: list[str]) -> str:
+def _head(text: str) -> list[str]:
+    """Enough lines to reach well past any titles."""
+    return text[: 1000 * HEAD_ROWS].split("\n")[: 3 * HEAD_ROWS]
+
+
+def _find_separator(lines: list[str]) -> str:
     """The separator of the later lines of numbers; a tab if there is only one column."""
     lines = [line for line in lines if not re.match(COMMENT, line)]
     numbered = [line for line in lines if re.match(r"\W*\d", line)]
@@ -81,45 +92,16 @@ def _outline(line: str) -> str:
     return re.sub(r"([,;])\s+", r"\1", re.sub(r'"[^"]*"', "0", line)).strip()
 
 
-def _join_broken_cells(
-    lines: pl.Series, separator: str, cell: str, pad: str
-) -> tuple[pl.Series, Indices]:
-    """The rows and their first lines' numbers, where a quoted cell may hold line breaks.
+def _unquote(text: str, separator: str) -> str:
+    """`text` without the quotes around cells. A pair that would swallow a row of numbers stays."""
+    counts = [line.count(_END) for line in _head(text) if line]
+    in_a_row = statistics.mode(counts[len(counts) // 2 :] or [0])
 
-    A quote that is never closed, or that would swallow a row of numbers, is plain text.
-    """
-    unclosed = re.compile(rf"(?>{cell})*?{pad}{_OPEN_QUOTE}")
-    closing = re.compile(rf'(?:[^"]|"")*"{pad}(?:{re.escape(separator)}|$)')
-    starts = np.ones(len(lines), dtype=bool)
-    late = [line.split(separator) for line in lines.tail(HEAD_ROWS)]
-    length = statistics.mode([len(cells) for cells in late if _has_number(cells)] or [1])
-    joined = {}
-    for first in (lines.str.count_matches('"', literal=True) % 2 == 1).arg_true():
-        row, last = lines[first], first
-        if not starts[first] or not unclosed.fullmatch(row):
-            continue
-        for line in lines[first + 1 : first + HEAD_ROWS]:
-            cells = line.split(separator)
-            if len(cells) >= length and row.count(separator) + 1 >= length and _has_number(cells):
-                break
-            if '"' in line.replace('""', "") and not closing.match(line):
-                break
-            row, last = f"{row} {line}", last + 1
-            if not unclosed.fullmatch(row):
-                joined[first], starts[first + 1 : last + 1] = row, False
-                break
-    if joined:
-        lines = lines.scatter(list(joined), list(joined.values())).filter(starts)
-    return lines, np.flatnonzero(starts) + 1
+    def release(match: re.Match[str]) -> str:
+        cell = match[1]
+        swallows = "\n" in cell and cell.count(_END) >= in_a_row
+        if swallows and any(is_number(part.strip()) for part in re.split(f"[{_END}\n]", cell)):
+            return match[0]
+        return cell.replace('""', '"').replace(_END, separator).replace("\n", _BREAK)
 
-
-def _has_number(cells: list[str]) -> bool:
-    return any(is_number(cell.strip()) for cell in cells)
-
-
-def _unquote(cell: pl.Expr) -> pl.Expr:
-    cell = cell.str.strip_chars(PADDING)
-    inside = (
-        cell.str.strip_prefix('"').str.strip_suffix('"').str.replace_all('""', '"', literal=True)
-    )
-    return pl.when(cell.str.starts_with('"') & cell.str.ends_with('"')).then(inside).otherwise(cell)
+    return _QUOTED.sub(release, text)

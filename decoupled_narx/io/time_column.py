@@ -16,16 +16,10 @@ from decoupled_narx.io.stamps import compact_format, elapsed_seconds
 from decoupled_narx.io.table import Column
 
 # The names of a time column, the likeliest first.
-_NAMES: tuple[str, ...] = (
-    "time",
-    "t",
-    "elapsed time",
-    "elapsed",
-    "timestamp",
-    "time stamp",
-    "datetime",
-)
-_NAMES += ("date time", "date.time", "times", "tout", "x value", "zeit", "temps", "tiempo", "date")
+_NAMES = ["time", "t", "elapsed time", "elapsed", "timestamp", "time stamp", "datetime"]
+_NAMES += ["date time", "date.time", "times", "tout", "x value", "zeit", "temps", "tiempo", "date"]
+# So many rows show whether a column runs like a clock.
+_JUDGED = 10_000
 # A spreadsheet's date serial numbers, from 1982 to 2064.
 _SERIALS = (30_000, 60_000)
 
@@ -40,36 +34,42 @@ class Times:
     stamped: bool
 
 
-def find_time_column(file: Source, signals: list[Column]) -> Column | None:
-    """The column beside `signals` that has a time's name, or else the first with time stamps.
+def find_time_column(file: Source, chosen: list[Column]) -> Column | None:
+    """The column beside the `chosen` ones that has a time's name, or else looks like time.
 
-    In a table with a header, a first column counts too if it has a unit of time, or is a
-    rising T.
+    A bare t, a name that ends in "time", and a first column that is in a unit of time or is a T
+    from 0 may each be another quantity, so they must also run like a clock.
     """
-    table, length = file.table, len(signals[0].cells())
-    beside = [c for c in table.entries if c not in signals and not c.parts]
+    table = file.table
+    beside = [c for c in table.entries if c not in chosen and not c.parts]
     if not table.headed:
-        beside = [c for c in beside if signals[0].name.startswith(_group(c))]
+        beside = [c for c in beside if chosen[0].name.startswith(_group(c))]
         beside.sort(key=lambda column: -len(_group(column)))
     named = sorted((c for c in beside if _name(c) in _NAMES), key=lambda c: _NAMES.index(_name(c)))
-    for column in named:
+    likely = [c for c in beside if _name(c).endswith(" time")]
+    if table.headed and (first := table.entries[0]) in beside:
+        bare_t = first.name == "T" and not first.unit
+        if seconds_in(first.unit) or (bare_t and file.parse(first.cells()[:1]).eq(0).any()):
+            likely.append(first)
+    for column in dict.fromkeys(named + likely):
         cells = column.cells()
-        if len(cells) == length and _varies(cells):
-            twins = [c for c in named if c.name == column.name and c is not column]
-            if not all(cells.equals(twin.cells()) for twin in twins):
-                raise ValueError(
-                    f"the columns named {column.name!r} differ; choose one by position with time="
-                )
-            return column
+        if (not table.headed and len(cells) != len(chosen[0].cells())) or not _varies(cells):
+            continue
+        certain = column in named and (_name(column) != "t" or seconds_in(_unit(column)))
+        if not certain and not _runs_like_a_clock(file, cells, column is table.entries[0]):
+            logging.getLogger("decoupled_narx").warning(
+                f"decoupled_narx: column {column.name!r} does not run like a clock and was left "
+                f"alone; if it is the time, give time={column.name!r}."
+            )
+            continue
+        twins = [c for c in beside if c.name == column.name and c is not column]
+        if not all(cells.equals(twin.cells()) for twin in twins):
+            raise ValueError(
+                f"the columns named {column.name!r} differ; choose one by position with time="
+            )
+        return column
     if not table.headed:
         return None
-    first = table.entries[0]
-    if first in beside and (seconds_in(first.unit) or _name(first).endswith(" time")):
-        return first if _varies(first.cells()) else None
-    if first in beside and first.name == "T" and not first.unit:  # or else a temperature
-        steps = file.parse(first.cells()).diff().drop_nulls()
-        if len(steps) and (steps > 0).all():
-            return first
     stamped = beside if table.lines is None else [c for c in beside if c in table.entries[:2]]
     return next((column for column in reversed(stamped) if _has_stamps(column.cells())), None)
 
@@ -97,7 +97,7 @@ def read_times(file: Source, column: Column, time_unit: str | None) -> Times:
         expected = f" in the format {time_format!r}" if time_format else ""
         raise ValueError(
             f"{file.row(row)}, column {column.name!r}: {str(cells[row])[:80]!r} is not a time"
-            f"{expected}; give the column's time_format="
+            f"{expected}; give the column's time_format=, or leave the row out with rows="
         )
     return Times(column.name, t, unit, stamped)
 
@@ -146,9 +146,24 @@ def _group(column: Column) -> str:
 
 def _varies(cells: pl.Series) -> bool:
     """Whether the filled cells differ; a single time only tells when the recording began."""
-    filled = cells.replace("", None) if cells.dtype == pl.String else cells.drop_nans()
+    filled = cells.filter(cells != "") if cells.dtype == pl.String else cells.drop_nans()
     filled = filled.drop_nulls()
     return len(filled) > 1 and (filled != filled[:1]).any()
+
+
+def _runs_like_a_clock(file: Source, cells: pl.Series, first: bool) -> bool:
+    """Whether the steps are mostly alike, or never fall and start at 0 or in the `first` column."""
+    if cells.dtype.is_temporal():
+        return True
+    t = file.parse(cells.head(_JUDGED)).drop_nulls().drop_nans().to_numpy()
+    if len(t) < 2:
+        return bool(cells.head(_JUDGED).cast(pl.String).str.contains(r"\d").any())  # stamps
+    steps = np.diff(t)
+    usual = np.median(steps)
+    alike, contrary = abs(steps - usual) < abs(usual) / 4, steps * usual < 0
+    if alike.mean() > 0.5 and contrary.mean() <= 0.25:
+        return True
+    return bool((steps >= 0).all() and (first or t[0] == 0))
 
 
 def _has_stamps(cells: pl.Series) -> bool:

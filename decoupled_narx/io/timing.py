@@ -19,6 +19,9 @@ _GAP_RATIO = 10
 _SHORT_GAP = 10_000
 # It takes this many odd steps to tell rounding, which spaces them evenly, from dropped samples.
 _EVIDENCE = 6
+# Dropped samples lengthen at most this share of the steps, and never so many alike in a row.
+_MOST_GAPS = 0.6
+_PERSISTING = 10
 
 
 class UnevenTimeError(ValueError):
@@ -56,7 +59,7 @@ def even_grid(t: Array, dt: float | None, seconds: float, row: Where) -> tuple[I
     blurred = dt and rounding.max() > dt / 2
     counts = np.maximum(np.diff(np.rint(t / step)) if blurred else np.rint(steps / step), 1)
     if dt and (counts.min() > 1 or np.median(steps) < (1 - _JITTER) * dt - blur):
-        raise UnevenTimeError(_other_step(_base_step(steps), dt))
+        raise _other_step(_base_step(steps), dt)
     if counts.sum() > most_samples(len(t)):
         raise ValueError(
             f"time jumps by {steps.max():g} in {row(int(steps.argmax()) + 1)}, too far to be "
@@ -78,7 +81,9 @@ def even_grid(t: Array, dt: float | None, seconds: float, row: Where) -> tuple[I
             f"the samples do not keep to steps of {step:g}"
         )
     if dt and abs(slope - dt) * samples[-1] > slack.max() + wander + 1e-3 * t[-1]:
-        raise UnevenTimeError(_other_step(slope, dt))
+        raise _other_step(slope, dt)
+    if not dt:
+        _check_gaps(counts, step, row)
     return samples.astype(np.int64), dt or slope
 
 
@@ -104,8 +109,26 @@ def tidy(step: float, tolerance: float) -> float:
     return float(f"{step:.10g}")
 
 
-def _other_step(found: float, dt: float) -> str:
-    return f"the time column has steps of {found:g}, but dt={dt:g} was given as the sample time"
+def _other_step(found: float, dt: float) -> ValueError:
+    return ValueError(
+        f"the time column's sample time is {found:g}, not the given {dt:g}; leave out dt= and "
+        f"rate= to use it, give resample=True for steps of {dt:g}, or time=False to ignore it"
+    )
+
+
+def _check_gaps(counts: Array, step: float, row: Where) -> None:
+    """Dropped samples are the exception: long steps that prevail or persist are another rate."""
+    gaps = counts > 1
+    same_gap = gaps[1:] & (np.diff(counts) == 0)
+    run_ends = np.flatnonzero(np.r_[True, ~same_gap, True])
+    runs = np.diff(run_ends)
+    persisting = runs.max() >= _PERSISTING
+    if persisting or gaps.mean() > _MOST_GAPS:
+        first = run_ends[runs.argmax()] if persisting else gaps.argmax()
+        raise UnevenTimeError(
+            f"time is irregular from {row(int(first) + 1)}: too many steps are longer than "
+            f"{step:g} (with dt={step:g} they are dropped samples)"
+        )
 
 
 def _base_step(steps: Array) -> float:

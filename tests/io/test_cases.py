@@ -48,12 +48,11 @@ def test_a_late_column_is_missing_until_it_starts():
     assert_array_equal(flow, [*[np.nan] * 8, *range(8, 30)])
 
 
-def test_a_logger_with_two_segments_and_units(tmp_path):
+def test_a_logger_with_two_segments(tmp_path):
     text = (CASES / "logger.lvm").read_text()
     (tmp_path / "two.lvm").write_text(text + text[text.index("\t\nChannels") :])
     record = dn.read_record(tmp_path / "two.lvm", "drive", "stroke", dt="Delta_X")
     assert (record.y.tolist(), record.dt) == (Y + Y, 0.02)
-    assert record.units == {"drive": "V", "stroke": "mm"}
 
 
 def test_late_stamps_give_the_round_sample_time():
@@ -88,6 +87,7 @@ def table(times):
     [
         (table([0, 1, 2, 2, 3]), {"--resample", "--no-time"}),
         (table([0, 1, 2, 3.4, 4.4, 5.4]), {"--resample", "--no-time"}),
+        (table([0, 3, 4, 9, 11, 12, 19, 25]), {"--dt", "--resample", "--no-time"}),
         (table([0, 1, 2, 0, 1]), {"--no-time"}),
         (table([0, 1, 2, 1e9]), {"--no-time"}),
         (table([0, 1, "", 3]), {"--no-time"}),

@@ -113,8 +113,40 @@ def test_text_between_samples_is_skipped(read, keys, between):
 def test_a_skipped_row_with_a_number_is_told(read, caplog):
     read("t,u,y\ns,N,m\n0,5,6\n# checked\n1,7,8\n", "u", "y")
     assert not caplog.text
-    read("t,u,y\nGain,2,5\n0,5,6\n#1,0,0\n1,7,8\n", "u", "y")
+    read("t,u,y\ns,1,1\n0,5,6\n#1,0,0\n1,7,8\n", "u", "y")
     assert "row 2, 4" in caplog.text
+
+
+@pytest.mark.parametrize("units", ["s,1,1", "s,1,V", "-,1,1", "ms,10,100", "Sekunden,1,1", "1,1,V"])
+def test_units_may_be_numbers(read, units):
+    assert read(f"t,u,y\n{units}\n0,5,6\n1,7,8\n", "u", "y").y.tolist() == [6, 8]
+
+
+@pytest.mark.parametrize(
+    "head", ["x,u,y\nOVER,1,2", "u,x,y\n1,OVER,2", "x,y,u\nOVER,2,1", "u,y,x\n1,2,-"]
+)
+def test_a_word_in_another_column_loses_no_first_sample(read, head):
+    assert read(f"{head}\n3,3,3\n4,4,4\n", "u", "y").y.tolist() == [2, 3, 4]
+
+
+def test_a_label_in_the_time_column_is_refused(read, caplog):
+    text = "t,u,y\nGain,2,5\n0,5,6\n1,7,8\n"
+    with pytest.raises(ValueError, match=r"row 2, column 't': 'Gain' is not a time.*rows="):
+        read(text, "u", "y")
+    assert "read as samples despite a first word: row 2" in caplog.text
+    assert read(text, "u", "y", rows=(1, None)).y.tolist() == [6, 8]
+
+
+def test_an_unquoted_separator_in_a_note_shifts_no_signal(read):
+    with pytest.raises(ValueError, match="row 3 has more than 4"):
+        read("u,note,y,state\n0,a,0,ok\n1,gain, 7,2,ok\n2,a,4,ok\n3,a,6,ok\n", "u", "y")
+    assert read("u,y,note\n0,0,a\n1,2,b, c\n2,4,a\n", "u", "y").y.tolist() == [0, 2, 4]
+
+
+@pytest.mark.parametrize("text", ["\n\nu,y,note\n1,2,a\n", 'u,y,note\n1,2,"a\n\nb"\n'])
+def test_rows_are_numbered_as_in_an_editor(read, text):
+    with pytest.raises(ValueError, match="row 5, column 'y'"):
+        read(text + "3,oops,a\n5,6,a\n7,8,a\n", "u", "y")
 
 
 @pytest.mark.parametrize("other", ["t,y,u", "t,u,y\ns,kN,m"])

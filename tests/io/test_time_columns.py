@@ -99,8 +99,8 @@ def test_dt_tells_even_drops_from_rounding():
         ([0, 1, 2, 1e15, 1e15 + 1], {}, "jumps by 1e\\+15 in row 3"),
         ([0, 1, np.nan, 3], {}, "row 2, column 't'"),
         (["10:00:00", "soon", "10:00:02"], {}, "row 1, column 't': 'soon'"),
-        ([0, 1, 2], {"dt": 0.5}, "steps of 1, but dt=0.5"),
-        ([0, 1, 2], {"dt": 2}, "steps of 1, but dt=2"),
+        ([0, 1, 2], {"dt": 0.5}, "sample time is 1, not the given 0.5; leave out dt="),
+        ([0, 1, 2], {"dt": 2}, "sample time is 1, not the given 2; leave out dt="),
         (["01/02/2026", "02/02/2026", "03/02/2026"], {}, "give day_first"),
     ],
 )
@@ -162,6 +162,8 @@ def test_other_clocks():
         ("%y%m%d", "2026-01-28", "1D"),
         ("%d%m%Y", "2026-01-28", "1D"),
         ("%H%M%S", "2026-01-01 09:59:55", "1s"),
+        ("%H%M%S", "2026-01-01 00:00:55", "1s"),
+        ("%H%M%S.%f", "2026-01-01 10:00:58", "500ms"),
     ],
 )
 def test_stamps_are_read_right_or_the_right_format_is_offered(tmp_path, spelling, start, step):
@@ -197,6 +199,9 @@ Y = [1, 2, 3, 4]
         pd.DataFrame({"y": Y}, pd.Index([0, 2, 6, 8], name="time")),
         pd.DataFrame({"when": TIMES.astype(str), "y": Y}),
         pd.DataFrame({"T": [0, 2, 6, 8], "y": Y}),
+        pd.DataFrame({"T [s]": [0, 2, 6, 8], "y": Y}),
+        pd.DataFrame({"y": Y, "t": [0, 2, 6, 8]}),
+        pd.DataFrame({"point": Y, "Test Time (s)": [0, 2, 6, 8], "y": Y}),
         pd.DataFrame({"Run time": [0, 2, 6, 8], "y": Y}),
         pl.DataFrame({"y": Y, "logged": list(TIMES.to_pydatetime())}),
     ],
@@ -210,7 +215,16 @@ def test_time_is_used_unless_it_is_declined(source):
 
 @pytest.mark.parametrize(
     "other",
-    [{"T": [9, 7, 8, 6]}, {"t [°C]": [9, 7, 8, 6]}, {"time": [np.nan] * 4}, {"date": "2026-01-01"}],
+    [
+        {"T": [9, 7, 8, 6]},
+        {"T": [20, 21, 23, 24]},
+        {"t": [20.1, 20.4, 20.2, 20.5]},
+        {"x": Y, "t": [20, 20.5, 21.5, 23.5]},
+        {"t [°C]": [20, 21, 23, 24]},
+        {"Rise time": [0.3, 0.2, 0.5, 0.1]},
+        {"time": [np.nan] * 4},
+        {"date": "2026-01-01"},
+    ],
 )
 def test_what_only_sounds_like_time_is_left_alone(other):
     assert dn.read_record(pd.DataFrame(other | {"y": Y}), outputs="y").dt is None
@@ -220,8 +234,34 @@ def test_what_only_sounds_like_time_is_left_alone(other):
 def test_a_given_step_may_be_in_another_unit_than_a_column_that_was_found(time):
     record = dn.read_record(time | {"y": Y}, outputs="y", rate=50)
     assert (record.dt, len(record)) == (0.02, 5)
-    with pytest.raises(ValueError, match=r"steps of 0\.1, but dt=0\.02.*time=False"):
+    with pytest.raises(ValueError, match=r"sample time is 0\.1, not the given 0\.02.*time=False"):
         dn.read_record({"time": [0, 0.1, 0.2, 0.3], "y": Y}, outputs="y", rate=50)
+
+
+def test_a_given_step_that_fits_in_no_unit_is_refused_with_the_true_one():
+    with pytest.raises(ValueError, match=r"sample time is 0\.00133333, not the given 1;"):
+        dn.read_record({"time": np.arange(4) / 750, "y": Y}, outputs="y", dt=1)
+
+
+def test_a_chosen_signal_is_never_the_time():
+    record = dn.read_record({"t": [0, 1, 3, 4], "y": Y}, "t", "y")
+    assert (record.dt, record.u.tolist()) == (None, [0, 1, 3, 4])
+
+
+@pytest.mark.parametrize(
+    "time",
+    [
+        [0, 0.3, 5, 5.1, 9, 30, 30.7],
+        [0, 3, 4, 9, 11, 12, 19, 25],
+        [0, 1, 2, 0, 1, 2],
+        np.r_[0:100, 100:200:5],
+    ],
+)
+def test_the_uneven_time_of_a_cyclic_test_is_refused_and_can_be_ignored(time):
+    run = {"time": time, "y": np.arange(len(time))}
+    with pytest.raises(ValueError, match="time=False"):
+        dn.read_record(run, outputs="y")
+    assert_array_equal(dn.read_record(run, outputs="y", time=False).y, run["y"])
 
 
 def test_stamps_are_counted_in_the_unit_that_is_asked_for():
