@@ -10,6 +10,7 @@ nav:
   - tutorial.md
   - settings.md
   - noise.md
+  - filter.md
   - method.md
   - decoupling.md
   - reading.md

@@ -19,6 +19,7 @@ from .io.records import read_record as read_record
 from .io.writing import write_csv as write_csv
 from .narx import Model as Model
 from .narx import load as load
+from .simulation.filter import Filter as Filter
 from .simulation.recursion import DivergenceError as DivergenceError
 from .simulation.state_space import StateSpace as StateSpace
 from .tensor.cpd import cpd as cpd

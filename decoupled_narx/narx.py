@@ -19,6 +19,8 @@ from decoupled_narx.functions.decoupled import StaticMap
 from decoupled_narx.model import expansion
 from decoupled_narx.model.definition import Definition
 from decoupled_narx.simulation.arguments import as_inputs, as_outputs
+from decoupled_narx.simulation.filter_prediction import predict_filtered, trace_filtered
+from decoupled_narx.simulation.filtering import FilterForm
 from decoupled_narx.simulation.running import Simulator
 from decoupled_narx.simulation.segments import Segments
 
@@ -53,6 +55,9 @@ class Model(Definition):
         the last measured outputs are the state.
     coverage : Coverage, optional
         What the training data covered.
+    noise_levels : NoiseLevels, optional
+        The standard deviations of the `process` and `sensor` noise, from which `Filter` gets its
+        gain. They are fitted on the training data, unless the model has noise lags.
 
     Examples
     --------
@@ -146,10 +151,13 @@ class Model(Definition):
         """
         inputs = as_inputs(self, u, n_samples)
         known = None if y_init is None else as_outputs(self, y_init, "y_init")
-        return self._shaped(self._simulator.simulate(inputs, known))
+        return self.shape_outputs(self._simulator.simulate(inputs, known))
 
     def predict(self, record: Record, horizon: int = 1) -> Array:
         """Predict each output from the outputs measured up to `horizon` samples earlier.
+
+        Hidden states are estimated by the model's `Filter`, which bridges short gaps in the inputs
+        and runs on across missing outputs.
 
         Parameters
         ----------
@@ -165,16 +173,22 @@ class Model(Definition):
         """
         horizon = whole_number(horizon, "horizon", 1)
         (matched,) = self.matched([record])
-        return self._shaped(self._simulator.predict(matched, horizon))
+        if self.lags.states:
+            return self.shape_outputs(predict_filtered(self._filter_form, matched, horizon))
+        return self.shape_outputs(self._simulator.predict(matched, horizon))
 
     def trace(self, records: Records, loss: Loss | None = None) -> Segments:
         """The signals that the map sees on `records` under `loss`, by default the model's own.
 
         ``trace.regressors(trace.rows)`` are the regressors z. A free run starts from the
         measured outputs, and again after each gap in the inputs, unless that is a short one in a
-        smooth input.
+        smooth input. Under the prediction loss, a model with hidden states and no noise lags gives
+        the signals of its `Filter`: corrected states and outputs, and innovations as the errors.
         """
-        return self._simulator.trace(self.matched(records), loss or self.loss)
+        matched, loss = self.matched(records), loss or self.loss
+        if loss == "prediction" and self.lags.states and not self._filter_form.has_trained_gain:
+            return trace_filtered(self._filter_form, matched)
+        return self._simulator.trace(matched, loss)
 
     def to_sympy(self) -> list["sympy.Eq"]:
         """One equation per output, ``Eq(y(t), …)``, in the user's units and with the tails."""
@@ -211,8 +225,9 @@ class Model(Definition):
     def _simulator(self) -> Simulator:
         return Simulator(self)
 
-    def _shaped(self, outputs: Array) -> Array:
-        return (outputs[:, 0] if self.flat and outputs.shape[1] == 1 else outputs).copy()
+    @cached_property
+    def _filter_form(self) -> FilterForm:
+        return FilterForm(self)
 
 
 def load(path: PathLike) -> Model:

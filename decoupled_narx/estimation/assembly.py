@@ -7,6 +7,7 @@ import numpy as np
 from decoupled_narx.base.choices import Loss
 from decoupled_narx.data.record import Record, common_sample_time, common_units
 from decoupled_narx.data.statistics import output_scale
+from decoupled_narx.fitting.noise_levels import add_noise_levels
 from decoupled_narx.fitting.state_basis import change_basis, move_states
 from decoupled_narx.functions.decoupled import DecoupledFunction, StaticMap
 from decoupled_narx.model.equilibrium import NEAR
@@ -23,11 +24,15 @@ _PROBES, _PROBE_ROWS = 24, 200
 
 
 def assemble_model(f: StaticMap, records: Sequence[Record], seen: Segments, loss: Loss) -> Model:
-    """The model of `records` whose map is `f`, which saw the signals on `seen`."""
+    """The model of `records` whose map is `f`, which saw the signals on `seen`.
+
+    A coupled model gets its noise levels here, since it reaches the user without a `Fit`. Others
+    get them from `Fit.of`, on records whose periods were not averaged.
+    """
     if seen.lags.states and f.kind == "decoupled":
         f, seen = _put_origin_at_rest(f, records, seen)
     first, (dt, time_unit) = records[0], common_sample_time(records)
-    return Model(
+    model = Model(
         seen.lags,
         f,
         dt=dt,
@@ -40,6 +45,7 @@ def assemble_model(f: StaticMap, records: Sequence[Record], seen: Segments, loss
         settling=_choose_state_samples(f, records, seen, loss),
         coverage=measure_coverage(f, seen),
     )
+    return add_noise_levels(model, records) if f.kind == "coupled" else model
 
 
 def _put_origin_at_rest(

@@ -7,6 +7,7 @@ from decoupled_narx.analysis.scores import Scores, score
 from decoupled_narx.base.arrays import Array
 from decoupled_narx.base.console import for_console
 from decoupled_narx.data.record import Record
+from decoupled_narx.fitting.noise_levels import add_noise_levels
 from decoupled_narx.fitting.training import Trained
 from decoupled_narx.narx import Model
 from decoupled_narx.optimize.solver import Status
@@ -81,7 +82,12 @@ class Fit:
 
     @classmethod
     def of(cls, model: Model, trained: Trained, structure: str, records: list[Record]) -> "Fit":
-        """The fit of `model`, which has this `structure` and was `trained` on `records`."""
+        """The fit of `model`, which has this `structure` and was `trained` on `records`.
+
+        A model that has no noise levels yet gets those of `records`.
+        """
+        if model.noise_levels is None:
+            model = add_noise_levels(model, records)
         scores = []
         for horizon in 1, None:
             try:

@@ -11,6 +11,7 @@ from decoupled_narx.data.units import Units, checked_time_unit, checked_units
 from decoupled_narx.functions.decoupled import StaticMap
 from decoupled_narx.model import stability
 from decoupled_narx.model.coverage import Coverage
+from decoupled_narx.model.noise import NoiseLevels, as_levels
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -33,6 +34,7 @@ class Definition:
     loss: Loss = "prediction"
     settling: int = 0
     coverage: Coverage | None = None
+    noise_levels: NoiseLevels | None = None
 
     def __post_init__(self) -> None:
         f, lags = self.function, self.lags
@@ -54,6 +56,10 @@ class Definition:
             dt=sample_time(self.dt),
             settling=whole_number(self.settling, "settling"),
         )
+        if self.noise_levels is not None:
+            process = as_levels(self.noise_levels.process, "the process noise", lags.n_computed)
+            sensor = as_levels(self.noise_levels.sensor, "the sensor noise", lags.n_outputs)
+            set_fields(self, noise_levels=NoiseLevels(process, sensor))
 
     @property
     def n_parameters(self) -> int:
@@ -100,6 +106,10 @@ class Definition:
         if self.coverage is None:
             raise ValueError("this model was not fitted to data, so give the points yourself")
         return self.coverage.draw(whole_number(count, "count", 1), seed)
+
+    def shape_outputs(self, outputs: Array) -> Array:
+        """A copy of `outputs` (samples, n) as results are returned: (samples,) if `flat` allows."""
+        return (outputs[:, 0] if self.flat and outputs.shape[1] == 1 else outputs).copy()
 
     def matched(self, records: Records) -> list[Record]:
         """`records` with their channels in this model's order; an error if they do not fit it."""

@@ -17,6 +17,7 @@ from decoupled_narx.functions.decoupled import DecoupledFunction, StaticMap
 from decoupled_narx.functions.polynomial import Polynomial
 from decoupled_narx.model.coverage import Coverage
 from decoupled_narx.model.definition import Definition
+from decoupled_narx.model.noise import NoiseLevels
 
 VERSION = 2
 
@@ -31,7 +32,7 @@ Channels = Annotated[Many[Many[int]], Field(max_length=MAX_PARAMETERS)]
 def upgrade(body: dict[str, Any], version: int) -> dict[str, Any]:
     """The `body` of a file of an earlier `version`, with the keys of the present one."""
     if version == 1:
-        body = {"units": {}, "time_unit": None, "states": 0} | body
+        body = {"units": {}, "time_unit": None, "states": 0, "noise_levels": None} | body
     return body
 
 
@@ -162,6 +163,19 @@ class _Coverage(_Section):
         )
 
 
+class _NoiseLevels(_Section):
+    process: Vector
+    sensor: Vector
+
+    @classmethod
+    def of(cls, levels: NoiseLevels) -> Self:
+        return cls(process=levels.process.tolist(), sensor=levels.sensor.tolist())
+
+    def build(self) -> NoiseLevels:
+        process = real_array(self.process, "the process noise")
+        return NoiseLevels(process, real_array(self.sensor, "the sensor noise"))
+
+
 class ModelSection(_Section):
     """All of the file but its format, version and checksum."""
 
@@ -177,6 +191,7 @@ class ModelSection(_Section):
     loss: Literal["prediction", "simulation"]
     settling: Annotated[int, Field(lt=2**53)]
     coverage: _Coverage | None
+    noise_levels: _NoiseLevels | None
 
     @classmethod
     def of(cls, model: Definition) -> Self:
@@ -195,6 +210,7 @@ class ModelSection(_Section):
             loss=model.loss,
             settling=model.settling,
             coverage=_Coverage.of(model.coverage) if model.coverage else None,
+            noise_levels=_NoiseLevels.of(model.noise_levels) if model.noise_levels else None,
         )
 
     def build(self, kind: type[AnyModel]) -> AnyModel:
@@ -212,6 +228,7 @@ class ModelSection(_Section):
             loss=self.loss,
             settling=self.settling,
             coverage=self.coverage.build(f) if self.coverage else None,
+            noise_levels=self.noise_levels.build() if self.noise_levels else None,
         )
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from decoupled_narx.base.arrays import Array
+from decoupled_narx.base.arrays import Array, Indices
 from decoupled_narx.base.choices import Loss
 from decoupled_narx.data.gaps import bridge_record
 from decoupled_narx.data.record import Record
@@ -65,15 +65,18 @@ class Simulator:
 
     def predict(self, record: Record, horizon: int) -> Array:
         """Each output of `record`, predicted from those measured up to `horizon` samples before."""
-        lags = self.model.lags
-        segments = one_step([record], lags)
+        segments = one_step([record], self.model.lags)
         measured = self._run(segments)
         if horizon == 1:
             return measured.outputs
-        predicted = np.full(record.outputs.shape, np.nan)
-        ends, length = find_reachable(segments, horizon), lags.longest + horizon
+        return self.run_ahead(measured.signals, find_reachable(segments, horizon), horizon)
+
+    def run_ahead(self, signals: Array, ends: Indices, horizon: int) -> Array:
+        """The outputs at the rows `ends` of `signals`, each after `horizon` steps of a free run."""
+        lags = self.model.lags
+        predicted, length = np.full((len(signals), lags.n_outputs), np.nan), lags.longest + horizon
         for block in np.array_split(ends, 1 + len(ends) * length // _BLOCK_ROWS):
-            ahead = self._run(k_step(measured.signals, lags, block, horizon), in_place=True)
+            ahead = self._run(k_step(signals, lags, block, horizon), in_place=True)
             predicted[block] = ahead.outputs[length - 1 :: length]
         return predicted
 
