@@ -39,14 +39,19 @@ def output_bound(model: Model, input_bound: ArrayLike = 0.0) -> Array:
     inputs = np.full(lags.n_inputs, given) if given.ndim == 0 else given
     if (as_vector(inputs, "input_bound", lags.n_inputs) < 0).any():
         raise ValueError(f"input_bound cannot be negative, but is {given}")
-    n, form = lags.n_outputs, StateSpace(model)
     if not model.is_bounded:
-        return np.full(n, np.inf)
-    reach = np.concatenate([np.full(n, np.inf), inputs, np.zeros(n)])[lags.channel]
+        return np.full(lags.n_outputs, np.inf)
+    reach = lags.side_by_side(inputs[None])[0, lags.channel]
+    reach[lags.is_computed] = np.inf
     terms = model.function.nonlinear_bound(reach)
-    A, B, C, D, K = form.matrices(model.function.A)
-    into_state = np.hstack([B * inputs, np.where(form.layout.is_output[:, None], K, 0) @ terms])
-    return np.abs(D) @ inputs + np.abs(terms).sum(axis=1) + _summed_response(A, into_state, C)
+    form = StateSpace(model)
+    A, B, C, D, _ = form.matrices(model.function.A)
+    # Each result of the map enters the state as the newest sample of its channel.
+    is_newest = form.layout.is_computed & (form.layout.delay == 1)
+    terms_into_state = np.zeros((len(form), terms.shape[1]))
+    terms_into_state[is_newest] = terms[form.layout.channel[is_newest]]
+    direct = np.abs(D) @ inputs + np.abs(terms[lags.output_columns]).sum(axis=1)
+    return direct + _summed_response(A, np.hstack([B * inputs, terms_into_state]), C)
 
 
 def _summed_response(A: Array, B: Array, C: Array) -> Array:

@@ -6,11 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from decoupled_narx.base.arrays import Array
-from decoupled_narx.data.record import Records
+from decoupled_narx.data.record import Record, Records
 from decoupled_narx.fitting.objective import Objective
 from decoupled_narx.fitting.parameterization import MapParameters, parameterize
 from decoupled_narx.narx import Model
 from decoupled_narx.optimize.equations import RANK_THRESHOLD
+from decoupled_narx.simulation.initial_state import default_state_samples, start_segments
+from decoupled_narx.simulation.segments import Segments
 from decoupled_narx.simulation.squared_error import SquaredError
 
 
@@ -23,24 +25,39 @@ class Information:
     parameters : DecoupledParameters or CoupledParameters
     theta : ndarray of shape (p,)
     gram : ndarray of shape (p, p)
-        JᵀJ, with the first states of free runs eliminated.
+        JᵀJ, with the initial states eliminated.
     errors : ndarray of shape (rows, n)
         The errors in units of `parameters.scale`; NaN where there is none.
+    problem : SquaredError
+        The sum of their squares, as a function of θ and of the initial states.
     """
 
     parameters: MapParameters
     theta: Array
     gram: Array
     errors: Array
+    problem: SquaredError
+
+
+def cut_segments(model: Model, records: list[Record]) -> Segments:
+    """The segments of the loss of `model` on `records`, each with its initial hidden states."""
+    lags = model.lags
+    segments = Objective(model.loss).segments(records, lags)
+    if lags.states == 0:
+        return segments
+    if model.coverage is not None:
+        segments = segments.starting_at(model.coverage.mean[lags.is_state])
+    return start_segments(model.function, segments, default_state_samples(lags))
 
 
 def measure_information(model: Model, records: Records) -> Information:
     """The `Information` in `records` about `model`, under the loss that it was fitted to."""
-    segments = Objective(model.loss).segments(model.matched(records), model.lags)
+    segments = cut_segments(model, model.matched(records))
     traced = model.trace(records)  # raises where the recursion diverges
-    segments = traced if segments.free else segments
+    if segments.free:
+        segments = traced
     parameters, theta = parameterize(model.function, segments)
-    error = SquaredError(segments, parameters, free_states=segments.free)
+    error = SquaredError(segments, parameters, free_states=True)
     x = np.concatenate([theta, np.zeros(error.n_states)])
     done = error.run(x)
     errors = np.where(segments.active[:, None], error.errors(done), np.nan)
@@ -51,13 +68,14 @@ def measure_information(model: Model, records: Records) -> Information:
             "the model's errors or their derivatives overflow on these records, as in a long run "
             'of a chaotic system; analyse dataclasses.replace(model, loss="prediction") instead'
         )
-    return Information(parameters, theta, equations.reduced().gram, errors)
+    return Information(parameters, theta, equations.reduced().gram, errors, error)
 
 
 def singular_values(model: Model, records: Records) -> Array:
     """The singular values of the Jacobian of `model`'s errors on `records`, largest first.
 
-    Regressors are whitened, and each output is measured in units of its spread.
+    Regressors are whitened, and each output is measured in units of its spread. With s hidden
+    states, s (s + 1) values are zero, since no error depends on the states' basis.
     """
     return spectrum(measure_information(model, records).gram)
 

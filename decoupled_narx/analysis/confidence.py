@@ -1,7 +1,8 @@
 """Standard errors of whatever is computed from a model, and confidence bands on its branches.
 
 Data cannot fix the scale of v_i or w_i, nor tell a straight line in g_i from the same line in c
-and A. Uncertainty is therefore stated for quantities that none of this changes.
+and A. Uncertainty is therefore stated for quantities that none of this changes. Nor can data fix
+the basis of hidden states, which `state_basis` holds.
 """
 
 from collections.abc import Callable
@@ -58,7 +59,8 @@ class Uncertainty:
         """The standard error of ``quantity(model)``, to first order and in the quantity's shape.
 
         The quantity must be real and smooth, and must not depend on how the branches are scaled:
-        a simulated output, a pole's size or an equilibrium, for example.
+        a simulated output, a pole's size or an equilibrium, for example. Hidden states are taken
+        in the basis that `estimates` describes.
         """
         return self._spread(lambda f: np.asarray(quantity(replace(self.model, function=f))))
 
@@ -69,6 +71,9 @@ class Uncertainty:
         For a coupled model they are its "coefficients". For a decoupled one they are "c" and "A",
         with each branch's best straight line moved into them, and "V" and "W", whose columns are
         scaled to have 1 as their largest entry.
+
+        With hidden states they hold in this model's basis only. Their errors compare them with the
+        true system in that basis whose states come closest to this model's on the training data.
         """
         return self._parameters(self.model.function)
 
@@ -109,10 +114,8 @@ class Uncertainty:
             other = alone.function(np.concatenate([theta[: a.size], values]))
             return weights @ other.W * branch_shapes(other, self.points, standard)[:, 0]
 
-        value, width = (
-            f.branches[i](grid),
-            quantile * _deviation(shape, theta[own], self._root[own]),
-        )
+        value = f.branches[i](grid)
+        width = quantile * _deviation(shape, theta[own], self._root[own])
         return Band(grid, value, value - width, value + width)
 
     def _spread(self, quantity: Callable[..., Array]) -> Array:
@@ -121,16 +124,7 @@ class Uncertainty:
         return _deviation(lambda theta: quantity(function(theta)), self._known.theta, self._root)
 
     def _parameters(self, f: StaticMap) -> dict[str, Array]:
-        own = self.model.function
-        if f.kind == "coupled":
-            return {"coefficients": f.coefficients}
-        intercepts, slopes = _lines(self.points @ f.V, f.branch_values(self.points))
-        return {
-            "c": f.c + f.W @ intercepts,
-            "A": f.A + (f.W * slopes) @ f.V.T,
-            "V": _scale_like(f.V, own.V),
-            "W": _scale_like(f.W, own.W),
-        }
+        return f.identifiable_parameters(self.points, like=self.model.function)
 
 
 def uncertainty(model: Model, records: Records) -> Uncertainty:
@@ -148,7 +142,7 @@ def uncertainty(model: Model, records: Records) -> Uncertainty:
 def branch_shapes(f: DecoupledFunction, points: Array, standard: Array) -> Array:
     """Each branch less its best line at `points`, `standard` (N, r) spreads from the mean x_i."""
     x = points @ f.V
-    intercepts, slopes = _lines(x, f.branch_values(points))
+    intercepts, slopes = f.branch_lines(points)
     grid = x.mean(axis=0) + _spread_or_one(x) * standard
     values = [g(at) for g, at in zip(f.branches, grid.T, strict=True)]
     return np.reshape(values, grid.T.shape).T - intercepts - slopes * grid
@@ -163,19 +157,6 @@ def _deviation(quantity: Callable[[Array], Array], theta: Array, root: Array) ->
     return np.sqrt(variance)
 
 
-def _lines(x: Array, values: Array) -> tuple[Array, Array]:
-    """The intercept and slope of the least-squares line through each pair of columns."""
-    center = x.mean(axis=0)
-    slopes = np.mean((x - center) * values, axis=0) / _spread_or_one(x) ** 2
-    return values.mean(axis=0) - slopes * center, slopes
-
-
 def _spread_or_one(x: Array) -> Array:
     spread = x.std(axis=0)
     return np.where(spread > 0, spread, 1)
-
-
-def _scale_like(matrix: Array, reference: Array) -> Array:
-    """`matrix` with a 1 in each column where `reference` has its largest entry."""
-    leading = matrix[np.abs(reference).argmax(axis=0), np.arange(matrix.shape[1])]
-    return matrix / np.where(leading == 0, 1, leading)

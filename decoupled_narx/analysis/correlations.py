@@ -5,9 +5,10 @@ Two more check the residual's mean and its size.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import NormalDist
+from typing import NamedTuple
 
 import numpy as np
 
@@ -31,15 +32,16 @@ def residuals(model: Model, records: Records, *, loss: Loss | None = None) -> li
     "prediction", with NaN where unknown. By default the loss is the one that `model` was fitted to.
     """
     one_of(loss, "loss", (None, *LOSSES))
-    matched, n = model.matched(records), model.lags.n_outputs
+    matched, lags = model.matched(records), model.lags
     segments, ends = model.trace(matched, loss), np.cumsum([len(record) for record in matched])
-    found = (
-        segments.targets - segments.signals[:, :n] if segments.free else segments.signals[:, -n:]
-    )
-    errors = np.full((ends[-1], n), np.nan)
-    errors[segments.source[segments.active]] = np.where(np.isnan(segments.targets), np.nan, found)[
-        segments.active
-    ]
+    if segments.free:
+        found = segments.targets - segments.signals[:, lags.output_columns]
+    else:
+        found = np.where(
+            np.isnan(segments.targets), np.nan, segments.signals[:, lags.error_columns]
+        )
+    errors = np.full((ends[-1], lags.n_outputs), np.nan)
+    errors[segments.source[segments.active]] = found[segments.active]
     return np.split(errors, ends[:-1])
 
 
@@ -151,15 +153,11 @@ def residual_tests(
     # Gaps between the records keep any product from spanning two of them.
     gap = np.full((longest, table[0].shape[1]), np.nan)
     signals = np.vstack([block for rows in table for block in (rows, gap)]).T
-    measured = [
-        (output, name, meaning, *_correlate(a, b, np.array(lags), free), not (free and of_noise))
-        for output, name, meaning, a, b, lags, of_noise in _pairs(model, signals, longest)
-    ]
-    z = normal_quantile(level, sum(len(row[3]) for row in measured if row[-1]))
-    tests = [Correlation(*row[:5], z * row[5], row[6]) for row in measured]
-    return ResidualTests(
-        "free-run" if free else "one-step", level, (*_sizes(model, signals), *tests)
-    )
+    tests = [_correlate(pair, free) for pair in _list_pairs(model, signals, longest)]
+    quantile = normal_quantile(level, sum(len(test.lags) for test in tests if test.required))
+    tests = [replace(test, band=quantile * test.band) for test in tests]
+    kind = "free-run" if free else "one-step"
+    return ResidualTests(kind, level, (*_test_sizes(model, signals), *tests))
 
 
 def normal_quantile(level: float, comparisons: int = 1) -> float:
@@ -197,7 +195,7 @@ class _Signal:
         return sums / sums[0] * np.minimum(np.linspace(2, 0, longest + 1), 1)
 
 
-def _sizes(model: Model, signals: Array) -> Iterator[Correlation]:
+def _test_sizes(model: Model, signals: Array) -> Iterator[Correlation]:
     """Each residual against its output's spread: a run that drifts away correlates with nothing."""
     n, names = model.lags.n_outputs, model.error_names
     sizes = np.sqrt(np.nanmean(signals[:n] ** 2, axis=1)) / output_scale(signals[n : 2 * n].T)
@@ -206,39 +204,52 @@ def _sizes(model: Model, signals: Array) -> Iterator[Correlation]:
         yield Correlation(y, f"size of {name}", meaning, lag, size, band, required=True)
 
 
-_Pair = tuple[str, str, str, _Signal, _Signal, range, bool]
+class _Pair(NamedTuple):
+    """A test of a(t) against b(t − lag). One that is `of_noise` holds only for a noise model."""
+
+    output: str
+    name: str
+    meaning: str
+    a: _Signal
+    b: _Signal
+    lags: range
+    of_noise: bool
 
 
-def _pairs(model: Model, signals: Array, longest: int) -> Iterator[_Pair]:
-    """Each test's output, name, meaning, two signals and lags, and whether it is about noise."""
+def _list_pairs(model: Model, signals: Array, longest: int) -> Iterator[_Pair]:
+    """The tests of the `signals`, whose rows are the residuals, the outputs and the inputs."""
     n, names = model.lags.n_outputs, model.error_names
     raw, outputs, inputs = np.split(signals, [n, 2 * n])
     past = range(1, longest + 1)
-    # The only input of a time series is its own past.
-    lags, own = (range(longest + 1), False) if len(inputs) else (past, True)
-    drivers = map(_Signal, outputs if own else inputs)
-    named = zip(model.input_names or model.output_names, drivers, strict=True)
+    is_series = not model.input_names
+    if is_series:  # its only input is its own past
+        lags, named = past, zip(model.output_names, map(_Signal, outputs), strict=True)
+    else:
+        lags, named = range(longest + 1), zip(model.input_names, map(_Signal, inputs), strict=True)
     sources = [(name, u, u.times(u)) for name, u in named]
     errors = [_Signal(e, source=y) for e, y in zip(raw, outputs, strict=True)]
-    for o, (y, name, e) in enumerate(zip(model.output_names, names, errors, strict=False)):
+    for o, (y, name, e) in enumerate(zip(model.output_names, names, errors, strict=True)):
         level, square = _Signal(raw[o], center=False, source=outputs[o]), e.times(e)
         one = _Signal(np.where(e.known, 1.0, np.nan), center=False)
-        yield y, f"mean of {name}", "the output has an offset", level, one, range(1), False
+        meaning = "the output has an offset"
+        yield _Pair(y, f"mean of {name}", meaning, level, one, range(1), of_noise=False)
         for other, earlier in zip(names, errors, strict=True):
-            yield y, f"{name} and {other}", "the residual is not white", e, earlier, past, True
+            meaning = "the residual is not white"
+            yield _Pair(y, f"{name} and {other}", meaning, e, earlier, past, of_noise=True)
         for x, u, squared in sources:
-            yield y, f"{name} and {x}", f"linear dynamics in {x} are missing", e, u, lags, own
-            yield y, f"{name} and {x}²", f"even terms in {x} are missing", e, squared, lags, own
+            meaning = f"linear dynamics in {x} are missing"
+            yield _Pair(y, f"{name} and {x}", meaning, e, u, lags, of_noise=is_series)
+            meaning = f"even terms in {x} are missing"
+            yield _Pair(y, f"{name} and {x}²", meaning, e, squared, lags, of_noise=is_series)
             meaning = f"nonlinear terms are missing, or the noise grows with {x}"
-            yield y, f"{name}² and {x}²", meaning, square, squared, lags, own
+            yield _Pair(y, f"{name}² and {x}²", meaning, square, squared, lags, of_noise=is_series)
             meaning = f"products of {x} with the output or noise are missing"
-            yield y, f"{name} and {name}·{x}", meaning, e, e.times(u), past, True
+            yield _Pair(y, f"{name} and {name}·{x}", meaning, e, e.times(u), past, of_noise=True)
 
 
-def _correlate(
-    a: _Signal, b: _Signal, lags: Indices, coloured: bool
-) -> tuple[Indices, Array, Array]:
-    """The lags, the correlations of a(t) with b(t − lag), and their standard errors."""
+def _correlate(pair: _Pair, free: bool) -> Correlation:
+    """The test of `pair`, with a band of one standard error. A `free` run's errors are coloured."""
+    a, b, lags = pair.a, pair.b, np.array(pair.lags)
 
     def sums(one: Array, other: Array) -> Array:
         return np.array([one[lag:] @ other[: len(other) - lag] for lag in lags])
@@ -246,7 +257,9 @@ def _correlate(
     pairs = np.maximum(sums(a.known.astype(float), b.known.astype(float)), 1)
     # Products of squares are skewed; the larger of these two variances is safe in both tails.
     variance = np.maximum(pairs, sums(a.values**2, b.values**2))
-    if coloured and a is not b:  # Bartlett's formula for two independent signals
+    if free and a is not b:  # Bartlett's formula for two independent signals
         shared = min(len(a.colour), len(b.colour))
         variance *= max(2 * a.colour[:shared] @ b.colour[:shared] - 1, 1)
-    return lags, sums(a.values, b.values) / pairs, np.sqrt(variance) / pairs
+    values, band = sums(a.values, b.values) / pairs, np.sqrt(variance) / pairs
+    required = not (free and pair.of_noise)
+    return Correlation(pair.output, pair.name, pair.meaning, lags, values, band, required)

@@ -3,16 +3,19 @@
 With J the Jacobian of the errors and R their covariance, it is ``(JᵀJ)⁻¹ JᵀRJ (JᵀJ)⁻¹``. R comes
 from an autoregressive model of each output's residual, so JᵀRJ is the Gram matrix of a filtered J.
 JᵀJ is exact and covers all the data. How JᵀRJ compares with it is measured on an excerpt.
+With hidden states, J is taken along the directions of θ that keep their basis.
 """
+
+from itertools import pairwise
 
 import numpy as np
 from scipy.linalg import solve_toeplitz
 
-from decoupled_narx.analysis.complexity import Information
+from decoupled_narx.analysis.complexity import Information, cut_segments
+from decoupled_narx.analysis.state_basis import find_free_directions
 from decoupled_narx.base.arrays import Array
 from decoupled_narx.data.record import Record
 from decoupled_narx.data.statistics import autocovariance
-from decoupled_narx.fitting.objective import Objective
 from decoupled_narx.narx import Model
 from decoupled_narx.simulation.squared_error import SquaredError
 
@@ -22,40 +25,48 @@ _FLOOR = 1e-13  # of JᵀJ's largest eigenvalue: what the data leave open is ver
 
 
 def covariance_root(known: Information, model: Model, records: list[Record]) -> Array:
-    """A matrix L (p, p) with ``L Lᵀ`` the covariance of θ, for `model` fitted to `records`."""
+    """A matrix L (p, k) with ``L Lᵀ`` the covariance of θ, for `model` fitted to `records`."""
     from scipy.signal import lfilter
 
-    counts, p = np.count_nonzero(~np.isnan(known.errors), axis=0), len(known.theta)
+    free = find_free_directions(known)
+    gram, p = free.T @ known.gram @ free, free.shape[1]
+    counts = np.count_nonzero(~np.isnan(known.errors), axis=0)
     count, variance = counts.sum(), np.nanmean(known.errors**2)
     if count <= p:
         raise ValueError(f"{count} errors are too few for the uncertainty of {p} parameters")
-    floor = _FLOOR * np.linalg.eigvalsh(known.gram)[-1] * np.eye(p)
-    white = _power(known.gram + floor, -0.5)
-    J = _jacobian(known, model, records)
+    floor = _FLOOR * np.linalg.eigvalsh(gram)[-1] * np.eye(p)
+    white = _power(gram + floor, -0.5)
+    J = _sample_jacobian(known, model, records, free)
     unit = white @ _power(white @ (_gram(J) + floor) @ white, -0.5)
-    filters, noise = _noise_model(np.nan_to_num(known.errors), counts)
+    filters, noise = _fit_noise_model(np.nan_to_num(known.errors), counts)
     for o, a in enumerate(filters):
         J[:, :, o] = lfilter([1.0], a, J[:, :, o])
     colour = unit.T @ (_gram(J @ _power(noise, 0.5)) + variance * floor) @ unit
     fitted = min(np.trace(colour) / (variance or 1), count - 1)  # the errors that the fit absorbed
-    return white @ _power(colour, 0.5) * np.sqrt(count / (count - fitted))
+    return free @ white @ _power(colour, 0.5) * np.sqrt(count / (count - fitted))
 
 
-def _jacobian(known: Information, model: Model, records: list[Record]) -> Array:
-    """J as (p, rows, n), on pieces from all over `records` if they are long."""
+def _sample_jacobian(known: Information, model: Model, records: list[Record], free: Array) -> Array:
+    """J along the k `free` directions as (k, rows, n), on pieces from all over long `records`."""
     if (stride := sum(map(len, records)) // _EXCERPT_ROWS) > 1:
         length = max(_PIECE_ROWS, 4 * model.lags.longest)
         starts = [(record, t) for record in records for t in range(0, len(record), length)]
         records = [record[t : t + length] for record, t in starts[::stride]]
-    error = SquaredError(Objective(model.loss).segments(records, model.lags), known.parameters)
-    theta, p = known.theta, len(known.theta)
-    J = np.zeros((p, error.segments.targets.size))
-    for K, cells in error.blocks(theta, error.run(theta), p):
-        J[:, cells] = K[:, :p].T
-    return J.reshape(p, *error.segments.targets.shape)
+    segments, p = cut_segments(model, records), len(known.theta)
+    error = SquaredError(segments, known.parameters, free_states=model.lags.states > 0)
+    done = error.run(np.concatenate([known.theta, np.zeros(error.n_states)]))
+    J = np.zeros((free.shape[1], segments.targets.size))
+    of_states = np.zeros((error.n_states // len(segments.origins), segments.targets.size))
+    for K, cells in error.blocks(known.theta, done, p):
+        J[:, cells], of_states[:, cells] = (K[:, :p] @ free).T, K[:, p:-1].T
+    if error.n_states:  # take out what each segment's initial state can make up for
+        for first, last in pairwise(segments.bounds * model.lags.n_outputs):
+            own, transients = J[:, first:last], of_states[:, first:last]
+            own -= own @ np.linalg.pinv(transients) @ transients
+    return J.reshape(len(J), *segments.targets.shape)
 
 
-def _noise_model(errors: Array, counts: Array) -> tuple[list[Array], Array]:
+def _fit_noise_model(errors: Array, counts: Array) -> tuple[list[Array], Array]:
     """Each output's autoregressive polynomial, by AIC, and the covariance of what drives them."""
     filters, variances = [], []
     for e, count in zip(errors.T, counts, strict=True):

@@ -1,6 +1,6 @@
 """Where a model can rest, and the linear model that holds near such a point."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -10,6 +10,7 @@ from decoupled_narx.base.arrays import Array, real_array
 from decoupled_narx.base.console import for_console
 from decoupled_narx.model import stability
 from decoupled_narx.model.equilibrium import Balance
+from decoupled_narx.model.response import close_loop, filter_response
 from decoupled_narx.narx import Model
 from decoupled_narx.simulation.state_space import Matrices, StateSpace, as_vector
 
@@ -27,11 +28,14 @@ class Linearization:
         The model that was linearised.
     u, y : ndarray of shapes (inputs,) and (outputs,)
         The operating point.
+    states : ndarray of shape (states,)
+        The hidden states there, if the model has any.
     """
 
     model: Model
     u: Array
     y: Array
+    states: Array = field(default_factory=lambda: np.empty(0))
 
     def __repr__(self) -> str:
         names, values = self.model.input_names + self.model.output_names, (*self.u, *self.y)
@@ -41,19 +45,23 @@ class Linearization:
 
     @cached_property
     def slopes(self) -> Array:
-        """The map's Jacobian (outputs, regressors): the linear model's coefficients."""
-        return self.model.function.jacobian(_balance(self.model, self.u).regressors(self.y))
+        """The map's Jacobian (hidden states + outputs, regressors): the linear coefficients."""
+        return self.model.function.jacobian(self._signals[self.model.lags.channel])
 
     @property
     def drift(self) -> Array:
         """How far the outputs move from `y` in one step; zero at an equilibrium."""
-        return self.model.function(_balance(self.model, self.u).regressors(self.y)) - self.y
+        lags = self.model.lags
+        return self.model.function(self._signals[lags.channel])[lags.output_columns] - self.y
 
     @property
     def x(self) -> Array:
-        """The state at the operating point."""
-        sample = np.concatenate([self.y, self.u, np.zeros_like(self.y)])
-        return sample[StateSpace(self.model).layout.channel]
+        """The state of `StateSpace` at the operating point: `states`, then the past samples."""
+        return self._signals[StateSpace(self.model).layout.channel]
+
+    @cached_property
+    def _signals(self) -> Array:
+        return _balance(self.model, self.u).signals(np.concatenate([self.states, self.y]))
 
     @cached_property
     def matrices(self) -> Matrices:
@@ -69,8 +77,9 @@ class Linearization:
     @cached_property
     def poles(self) -> NDArray[np.complex128]:
         """The poles in the z-plane, largest first, without those that only delay a signal."""
-        found = stability.poles(self.slopes, self.model.lags)
-        count = sum(max(own, default=0) for own in self.model.lags.outputs)
+        lags = self.model.lags
+        found = stability.poles(self.slopes, lags)
+        count = lags.states + sum(max(own, default=0) for own in lags.outputs)
         return found[np.argsort(-np.abs(found), kind="stable")][:count]
 
     @property
@@ -88,21 +97,10 @@ class Linearization:
 
         `frequencies` are in cycles per unit of the model's `dt`, or per sample if it has none.
         """
-        n, k = len(self.y), len(self.u)
-        gains = filter_response(self.model, self.slopes, frequencies)
-        loop = np.eye(n) - gains[:, :, :n]
-        regular = np.linalg.det(loop) != 0
-        response = np.full((len(gains), n, k), np.nan, dtype=np.complex128)
-        response[regular] = np.linalg.solve(loop[regular], gains[regular, :, n : n + k])
-        return response
-
-
-def filter_response(model: Model, weights: Array, frequencies: ArrayLike) -> NDArray[np.complex128]:
-    """The gains (frequencies, filters, channels) from [y, u, e] of the filters ``weights @ z``."""
-    lags, cycles = model.lags, real_array(frequencies, "frequencies").ravel() * (model.dt or 1)
-    delays = np.exp(-2j * np.pi * np.outer(cycles, lags.delay))
-    own = [lags.channel == channel for channel in range(2 * lags.n_outputs + lags.n_inputs)]
-    return np.stack([delays[:, at] @ weights[:, at].T for at in own], axis=2)
+        lags = self.model.lags
+        cycles = real_array(frequencies, "frequencies").ravel() * (self.model.dt or 1)
+        gains = close_loop(filter_response(lags, self.slopes, cycles))
+        return gains[:, lags.output_columns, lags.input_columns]
 
 
 def equilibria(model: Model, u: ArrayLike = ()) -> list[Linearization]:
@@ -119,12 +117,12 @@ def equilibria(model: Model, u: ArrayLike = ()) -> list[Linearization]:
     Returns
     -------
     list of Linearization
-        One for each equilibrium; see its `y` and `is_stable`. A continuum is represented by its
-        point nearest the training mean, and there `integrates` is true.
+        One for each equilibrium; see its `y`, `states` and `is_stable`. A continuum is represented
+        by its point nearest the training mean, and there `integrates` is true.
     """
     inputs = as_vector(u, "u", model.lags.n_inputs)
-    found = _balance(model, inputs).solutions()
-    return [Linearization(model, inputs, y) for y in sorted(found, key=tuple)]
+    found = [_linearize_at(model, inputs, rest) for rest in _balance(model, inputs).solutions()]
+    return sorted(found, key=lambda point: (*point.y, *point.states))
 
 
 def linearize(
@@ -140,7 +138,8 @@ def linearize(
     y : float or array_like of shape (outputs,), optional
         The constant outputs, which need not be an equilibrium (see `Linearization.drift`). By
         default they are the only equilibrium, or the only stable one. An output that integrates
-        is put at its training mean, since its level changes nothing.
+        is put at its training mean, since its level changes nothing. Hidden states are put where
+        the model moves least in one step.
 
     Examples
     --------
@@ -154,17 +153,31 @@ def linearize(
         raise ValueError("a nonlinear model needs an operating point: give its inputs as u")
     inputs = np.zeros(lags.n_inputs) if u is None else as_vector(u, "u", lags.n_inputs)
     if y is not None:
-        return Linearization(model, inputs, as_vector(y, "y", lags.n_outputs))
+        outputs = as_vector(y, "y", lags.n_outputs)
+        return Linearization(model, inputs, outputs, _solve_states(model, inputs, outputs))
     found = equilibria(model, inputs)
     found = [point for point in found if point.is_stable] or found
     if len(found) == 1:
         return found[0]
     if not found and (f.is_affine or stability.find_integrators(f, lags)):
-        return Linearization(model, inputs, _balance(model, inputs).search()[0])
+        return _linearize_at(model, inputs, _balance(model, inputs).search()[0])
     levels = "; ".join(", ".join(f"{value:.6g}" for value in point.y) for point in found[:10])
     reason = f"several equilibria ({levels})" if found else "no equilibrium"
     raise ValueError(f"the model has {reason} at this input, so give the outputs as y")
 
 
-def _balance(model: Model, u: Array) -> Balance:
-    return Balance(model.function, model.lags, model.coverage, u)
+def _linearize_at(model: Model, u: Array, computed: Array) -> Linearization:
+    """The linearisation where the map's outputs, hidden states first, are `computed`."""
+    lags = model.lags
+    return Linearization(model, u, computed[lags.output_columns], computed[: lags.states])
+
+
+def _solve_states(model: Model, u: Array, y: Array) -> Array:
+    """The hidden states with which the model comes closest to resting at `u` and `y`."""
+    if model.lags.states == 0:
+        return np.empty(0)
+    return _balance(model, u, held=y).minimize_drift()[: model.lags.states]
+
+
+def _balance(model: Model, u: Array, held: Array | None = None) -> Balance:
+    return Balance(model.function, model.lags, model.coverage, u, held)

@@ -21,12 +21,12 @@ class Extrapolation:
     Attributes
     ----------
     names : tuple of str
-        The branches, the outputs and the inputs, in the order of the columns below.
+        The branches, hidden states, outputs and inputs, in the order of the columns below.
     branches : ndarray of shape (samples, r)
-        Whether each x_i = v_iᵀ z is outside its range. Samples count through all the records.
-    signals : ndarray of shape (samples, outputs + inputs)
+        Whether each v_iᵀ z is outside its range. Samples count through all the records.
+    signals : ndarray of shape (samples, states + outputs + inputs)
         Whether any lag of a signal that the model reads at that sample is outside its range.
-    excess : ndarray of shape (r + outputs + inputs,)
+    excess : ndarray of shape (r + states + outputs + inputs,)
         The farthest that each goes outside, as a fraction of the range's width.
     """
 
@@ -81,7 +81,7 @@ def extrapolation(
     if not margin >= 0:
         raise ValueError(f"margin cannot be negative, but is {margin!r}")
     f, lags, matched = model.function, model.lags, model.matched(records)
-    r, signal_names = len(f.branches), model.output_names + model.input_names
+    r, signal_names = len(f.branches), model.channel_names[: lags.error_columns.start]
     names = (*(f"branch {i + 1}" for i in range(r)), *signal_names)
     column = np.concatenate([np.arange(r), r + lags.channel])
     lower, upper = np.vstack([model.coverage.branches, model.coverage.regressors]).T[:, :, None]

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 class BranchReading:
     """One branch of a model in the user's units: a filter x, and a function g(x).
 
+    A model with hidden states prints x as w1, w2, …, since its states are x1, x2, ….
+
     Attributes
     ----------
     number : int
@@ -26,14 +28,15 @@ class BranchReading:
     filter : dict
         The weight in x of each regressor, by a name such as ``y(t-1)``.
     weights : dict
-        The weight of g(x) in each output, by name.
+        The weight of g(x) in each hidden state and output, by name.
     range : (float, float)
         The values of x between which `expression` holds. The tails lie outside.
     seen : (float, float) or None
         The least and the greatest x in the training data; None for a model built by hand.
     share : dict or None
-        The standard deviation of the branch's term as a fraction of each output's, in training.
-        Terms that offset each other can have shares above 1. None for a model built by hand.
+        The standard deviation of the branch's term in training, as a fraction of that of each
+        hidden state and output. Terms that offset each other can have shares above 1. None for a
+        model built by hand.
     function : Branch
         g as a callable, tails included.
     model : Model
@@ -73,7 +76,7 @@ class BranchReading:
 
 def read_branches(model: Definition) -> tuple[BranchReading, ...]:
     """The branches of `model`; a coupled model has none."""
-    f, coverage, outputs = model.function, model.coverage, model.output_names
+    f, coverage, outputs = model.function, model.coverage, model.computed_names
     regressors = model.regressor_names
     return tuple(
         BranchReading(

@@ -1,14 +1,17 @@
 """How many digits a printed model needs, and what it costs to have fewer."""
 
+from functools import partial
+
 import numpy as np
-from numpy.polynomial.polynomial import polyval
 
 from decoupled_narx.base.arrays import Array
-from decoupled_narx.functions.cases import branch_cases
+from decoupled_narx.data.statistics import output_scale
 from decoupled_narx.functions.decoupled import StaticMap
-from decoupled_narx.functions.polynomial import Polynomial
 from decoupled_narx.model.definition import Definition
+from decoupled_narx.model.response import filter_response, return_difference
 
+_CYCLES = np.geomspace(1e-4, np.pi, 500) / (2 * np.pi)
+_LEAST_CANCELLATION = 10
 _POINTS = 200
 
 
@@ -23,52 +26,40 @@ def rounding_error(model: Definition, printed: StaticMap, digits: int) -> float:
     It is the change of the map at typical regressors, times the peak gain of the feedback, and
     relative to the outputs' spread.
     """
-    if model.coverage:
-        z, spread = model.sample_points(_POINTS), model.coverage.output_spread
-    else:
-        z = np.random.default_rng(0).normal(size=(_POINTS, printed.n_inputs))
-        spread = printed(z).std(axis=0) + 1e-300
-    change = np.sqrt(np.mean((_evaluate_rounded(printed, z, digits) - printed(z)) ** 2, axis=0))
+    z, spread = _sample_regressors(model)
+    rounded = np.vectorize(partial(_round, digits=digits), otypes=[float])
+    change = np.sqrt(np.mean((printed.evaluate_rounded(z, rounded) - printed(z)) ** 2, axis=0))
     return float(_loop_gain(model) * (change / spread).max())
 
 
-def _evaluate_rounded(f: StaticMap, z: Array, digits: int) -> Array:
-    """The values at `z` of the equations as they are printed with so many `digits`."""
-    rounded = np.vectorize(lambda value: float(f"{value:.{digits}g}"), otypes=[float])
-    if f.kind == "coupled":
-        return Polynomial(f.exponents, rounded(f.coefficients), rounded(f.center))(z)
-    values = rounded(f.c) + z @ rounded(f.A).T
-    for branch, x, weights in zip(f.branches, (z @ rounded(f.V)).T, rounded(f.W).T, strict=True):
-        g = np.zeros(len(x))
-        for case in reversed(branch_cases(branch, tails=True)):
-            w = x - rounded(case.origin)
-            if case.rate:
-                w = np.tanh(rounded(case.rate) * w)
-            g = np.where(x < rounded(case.end), polyval(w, rounded(case.coefficients)), g)
-        values += np.outer(g, weights)
-    return values
+def _round(value: float, digits: int) -> float:
+    return float(f"{value:.{digits}g}")
+
+
+def _sample_regressors(model: Definition) -> tuple[Array, Array]:
+    """Typical regressors, standard normal without training data, and the spread of the map."""
+    if model.coverage:
+        return model.sample_points(_POINTS), model.coverage.output_spread
+    z = np.random.default_rng(0).normal(size=(_POINTS, len(model.lags)))
+    return z, output_scale(model.function(z))
 
 
 def _loop_gain(model: Definition) -> float:
-    """The peak of 1 / |1 − A(ω)|, by which an output's own feedback amplifies an error in it."""
-    lags = model.lags
-    reads_itself = lags.channel == np.arange(lags.n_outputs)[:, None]
-    feedback = np.where(reads_itself, model.function.A, 0.0)
-    delays = np.exp(-1j * np.outer(lags.delay, np.geomspace(1e-4, np.pi, 500)))
-    return float(1 / max(np.abs(1 - feedback @ delays).min(), 1e-17))
+    """The peak of ``‖(I − A(ω))⁻¹‖``, by which the feedback amplifies an error of the map.
+
+    States and outputs are measured in their spreads.
+    """
+    _, spread = _sample_regressors(model)
+    loop = return_difference(filter_response(model.lags, model.function.A, _CYCLES))
+    smallest = np.linalg.svd(loop * spread / spread[:, None], compute_uv=False).min()
+    return float(1 / max(smallest, 1e-17))
 
 
 def _cancellation(model: Definition) -> float:
     """How many times larger than its spread the terms of one of the model's sums can be."""
     f, coverage = model.function, model.coverage
-    seen = coverage.regressors.T if coverage else np.zeros((1, f.n_inputs))
-    spread = coverage.output_spread if coverage else np.inf
-    if f.kind == "coupled":
-        reach = np.abs(seen - f.center).max(axis=0)
-        terms = Polynomial(f.exponents, np.abs(f.coefficients))(reach)
-        sizes = (terms + np.abs(f.A) @ np.abs(f.center)) / spread
-    else:
-        matrix, offset = f.inner_map(f.center)
-        sizes = np.abs(offset) + np.abs(matrix) @ np.abs(seen).max(axis=0)
-        sizes[: f.n_outputs] /= spread
-    return float(sizes.max(initial=10))
+    if coverage:
+        found = f.cancellation(coverage.regressors.T, coverage.output_spread)
+    else:  # only the offsets of the branches are known
+        found = f.cancellation(np.zeros((1, f.n_inputs)), np.full(f.n_outputs, np.inf))
+    return max(found, _LEAST_CANCELLATION)

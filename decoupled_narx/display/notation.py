@@ -62,20 +62,28 @@ class Notation:
         """A symbol such as x1."""
         return f"{letter}{index}"
 
+    def argument(self, number: int) -> str:
+        """The symbol for the argument of a branch, counted from 1."""
+        return self.indexed(argument_letter(self.model), number)
+
     def raised(self, base: str, power: int) -> str:
         """A power above the first."""
         return base + str(power).translate(_SUPERSCRIPTS)
 
     def outputs(self) -> list[Formula]:
-        """Each output's equation, then the meaning of each Δ that they use."""
-        pairs = zip(self.model.output_names, self.terms(), strict=True)
-        return [Formula(f"{self.name(name)}(t)", self._sum(terms)) for name, terms in pairs] + [
+        """The equation of each hidden state and output, then the meaning of each Δ in them."""
+        pairs = zip(computed_samples(self.model), self.terms(), strict=True)
+        equations = [
+            Formula(label_sample(self.name(name), delay), self._sum(terms))
+            for (name, delay), terms in pairs
+        ]
+        return equations + [
             Formula(self.delta + z, self._sum([(1.0, z), (-center, "")]))
             for z, center in self.centers()
         ]
 
     def terms(self) -> list[Terms]:
-        """Each output's nonzero coefficients with their terms; the constant's term is empty."""
+        """Each equation's nonzero coefficients with their terms; the constant's term is empty."""
         f, z = self.function, self._regressors
         if f.kind == "coupled":
             pairs = zip(z, f.center, strict=True)
@@ -95,10 +103,11 @@ class Notation:
 
     def branch(self, index: int, *, tails: bool) -> list[Formula]:
         """The filter of the branch at `index`, then one formula for each of its cases."""
-        f, x = self.model.function, self.indexed("x", index + 1)
+        f, x = self.model.function, self.argument(index + 1)
         g = f.branches[index]
         formulas = [Formula(x, self._sum(zip(f.V[:, index], self._regressors, strict=True)))]
-        left, start = self._call(index + 1), -math.inf if tails else g.range[0]
+        left = self._call(index + 1)
+        start = -math.inf if tails else g.range[0]
         for case in branch_cases(g, tails=tails):
             formulas.append(Formula(left, self._case(case, x), self.between(start, x, case.end)))
             left, start = "", case.end
@@ -128,7 +137,7 @@ class Notation:
         return [label_sample(self.name(name), delay) for name, delay in samples]
 
     def _call(self, number: int) -> str:
-        return f"{self.indexed('g', number)}({self.indexed('x', number)})"
+        return f"{self.indexed('g', number)}({self.argument(number)})"
 
     def _power(self, base: str, power: int) -> str:
         if power == 0:
@@ -163,6 +172,16 @@ class Notation:
             else:
                 written.append("-" + product if coefficient < 0 else product)
         return written or ["0"]
+
+
+def argument_letter(model: Definition) -> str:
+    """The letter of the branches' arguments: x, or w where hidden states are called x."""
+    return "w" if model.lags.states else "x"
+
+
+def computed_samples(model: Definition) -> list[tuple[str, int]]:
+    """The name and the lag of each result of the map: -1 for x(t+1), and 0 for y(t)."""
+    return [(name, -1) for name in model.state_names] + [(name, 0) for name in model.output_names]
 
 
 def labelled(name: str, unit: str | None) -> str:

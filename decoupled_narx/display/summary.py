@@ -13,7 +13,7 @@ def summarize(model: Definition) -> dict[str, Any]:
     """`model` as strict JSON values, with all their digits. An infinite limit is None."""
     notation, lags = Notation.of(model), model.lags
     terms = {}
-    for name, pairs in zip(model.output_names, notation.terms(), strict=True):
+    for name, pairs in zip(model.computed_names, notation.terms(), strict=True):
         totals: dict[str, float] = {}
         for coefficient, term in pairs:
             totals[term or "1"] = totals.get(term or "1", 0.0) + coefficient
@@ -23,6 +23,7 @@ def summarize(model: Definition) -> dict[str, Any]:
         "kind": model.function.kind,
         "inputs": list(model.input_names),
         "outputs": list(model.output_names),
+        "states": list(model.state_names),
         "units": dict(model.units),
         "dt": model.dt,
         "time_unit": model.time_unit,

@@ -24,18 +24,18 @@ def describe(model: Definition, digits: int | None = None) -> str:
 def describe_branch(index: int, notation: Notation) -> str:
     """The share, filter, formula and tails of the branch at `index`."""
     model, coverage = notation.model, notation.model.coverage
-    g, x = model.function.branches[index], notation.indexed("x", index + 1)
-    title = f"Branch {index + 1}: {_kind(g)}"
+    g, x = model.function.branches[index], notation.argument(index + 1)
+    title = f"Branch {index + 1}: {_describe_family(g)}"
     if coverage:
-        title += f"; share {_shares(model.output_names, coverage.shares[:, index])}"
+        title += f"; share {_describe_shares(model.computed_names, coverage.shares[:, index])}"
     formulas = notation.branch(index, tails=False)
     if len(g.pieces) == 1:
         lines = [lay_out(formulas)]
     else:
         lines = [lay_out(formulas[:1]), f"{formulas[1].left} by piece, with d = {x} - start:"]
-        lines += _piece_table(g, notation)
+        lines += _tabulate_pieces(g, notation)
     if math.isfinite(g.range[1]):
-        lines.append(f"Past either end it {_tails(g, notation)}.")
+        lines.append(f"Past either end it {_describe_tails(g, notation)}.")
     elif len(g.pieces) > 1:
         lines.append("The outer pieces hold on without end.")
     if coverage:
@@ -47,12 +47,18 @@ def describe_branch(index: int, notation: Notation) -> str:
 def headline(model: Definition) -> list[str]:
     """A few sentences on what kind of model this is."""
     f, lags = model.function, model.lags
+    family = "state-space" if lags.states else "NARX"
     if f.kind == "coupled":
-        title, parts = "Coupled NARX model", [f"polynomial of degree {f.degree}"]
+        title, parts = f"Coupled {family} model", [f"polynomial of degree {f.degree}"]
     elif f.branches:
-        title, parts = "Decoupled NARX model", [_counted(len(f.branches), "branch", "branches")]
+        title = f"Decoupled {family} model"
+        parts = [_counted(len(f.branches), "branch", "branches")]
+    elif lags.states:
+        title, parts = "Linear state-space model", []
     else:
         title, parts = "Linear model", []
+    if lags.states:
+        parts.append(_counted(lags.states, "hidden state", "hidden states"))
     parts.append(_counted(len(lags), "regressor", "regressors"))
     parts.append(_counted(model.n_parameters, "parameter", "parameters"))
     step = f", dt = {with_unit(model.dt, model.time_unit)}" if model.dt else ""
@@ -88,7 +94,7 @@ def lay_out(formulas: list[Formula]) -> str:
     return "\n".join(lines)
 
 
-def _kind(g: Branch) -> str:
+def _describe_family(g: Branch) -> str:
     """The family and the size of the branch `g`."""
     return {
         "polynomial": f"polynomial of degree {g.degree}",
@@ -97,13 +103,13 @@ def _kind(g: Branch) -> str:
     }[g.family]
 
 
-def _shares(names: Names, shares: Array) -> str:
-    """A branch's share in each output, in per cent."""
+def _describe_shares(names: Names, shares: Array) -> str:
+    """A branch's share in each of the signals `names`, in per cent."""
     pairs = zip(names, shares, strict=True)
     return printable(", ".join(f"{100 * share:.4g}% of {name}" for name, share in pairs))
 
 
-def _tails(g: Branch, notation: Notation) -> str:
+def _describe_tails(g: Branch, notation: Notation) -> str:
     """How the branch `g` goes on past its range."""
     if math.isinf(g.stretch):
         return "goes straight on"
@@ -113,7 +119,7 @@ def _tails(g: Branch, notation: Notation) -> str:
     return f"goes straight on for {notation.number(g.stretch * g.scale)}, then {levels}"
 
 
-def _piece_table(g: Branch, notation: Notation) -> list[str]:
+def _tabulate_pieces(g: Branch, notation: Notation) -> list[str]:
     """One row for each piece of a spline, with each coefficient below its term."""
     powers = [notation.raised("d", power) for power in range(2, g.degree + 1)]
     rows = [["start", "end", "1", "d", *powers][: g.degree + 3]]

@@ -30,6 +30,7 @@ _HEADER = """\
 #define {NAME}_INPUTS {inputs}
 #define {NAME}_OUTPUTS {outputs}
 #define {NAME}_STATES {states}
+#define {NAME}_HIDDEN_STATES {hidden}
 #define {NAME}_LONGEST_LAG {longest}
 #define {NAME}_DT {dt} /* the sample time; 0 if it is unknown */
 
@@ -37,7 +38,7 @@ _HEADER = """\
 extern "C" {{
 #endif
 
-/* The past samples. Copy it to try out several futures. */
+/* The hidden states, if any, and then the past samples. Copy it to try out several futures. */
 typedef struct {{
     double x[{stored}];
 }} {name}_state;
@@ -46,15 +47,20 @@ typedef struct {{
  * zero, start from where the model rests under the mean input of training. */
 void {name}_init({name}_state *state);
 
+/* Start from the {NAME}_STATES numbers in x, such as those that
+ * StateSpace(model).state_after(record) gives in Python. */
+void {name}_set_state({name}_state *state, const double *x);
+
 /* Run freely for one sample: write the outputs y(t) for the inputs u(t), and move on.
- * Returns 0, or -1 without moving on if an output is not finite. */
+ * Returns 0, or -1 without moving on if an output or a hidden state is not finite. */
 int {name}_step({name}_state *state, const double *u, double *y);
 
 /* Write the outputs y(t) for the inputs u(t) without moving on. Returns as above. */
 int {name}_predict(const {name}_state *state, const double *u, double *y);
 
 /* Move on with measured outputs y(t). The errors e(t) are the measured minus the predicted
- * outputs; only noise lags use them, and NULL stands for zeros. */
+ * outputs; only noise lags use them, and NULL stands for zeros. Hidden states move on by their
+ * own equations, so measurements correct them only through output lags and noise lags. */
 void {name}_push({name}_state *state, const double *u, const double *y, const double *e);
 
 #ifdef __cplusplus
@@ -68,29 +74,59 @@ _FUNCTIONS = """
 #include <math.h>
 #include <stddef.h>
 
+/* Write the next hidden states, if there are any, and then the outputs to v. */
+static void {name}_compute(const {name}_state *state, const double *u, double *v)
+{{
+{compute}
+}}
+
+/* Move on by one sample, with the next hidden states in v. */
+static void {name}_shift(
+    {name}_state *state, const double *v, const double *u, const double *y, const double *e)
+{{
+{shift}
+}}
+
+/* Copy the outputs from v to y. Returns 0, or -1 if anything in v is not finite. */
+static int {name}_output(const double *v, double *y)
+{{
+    for (int i = 0; i < {NAME}_OUTPUTS; ++i) y[i] = v[{NAME}_HIDDEN_STATES + i];
+    for (int i = 0; i < {computed}; ++i)
+        if (!isfinite(v[i])) return -1;
+    return 0;
+}}
+
 void {name}_init({name}_state *state)
 {{
     for (int i = 0; i < {stored}; ++i) state->x[i] = 0.0;
 {start}}}
 
+void {name}_set_state({name}_state *state, const double *x)
+{{
+    for (int i = 0; i < {NAME}_STATES; ++i) state->x[i] = x[i];
+}}
+
 int {name}_step({name}_state *state, const double *u, double *y)
 {{
-    if ({name}_predict(state, u, y) != 0) return -1;
-    {name}_push(state, u, y, NULL);
+    double v[{computed}];
+    {name}_compute(state, u, v);
+    if ({name}_output(v, y) != 0) return -1;
+    {name}_shift(state, v, u, y, NULL);
     return 0;
 }}
 
 int {name}_predict(const {name}_state *state, const double *u, double *y)
 {{
-{predict}
-    for (int i = 0; i < {NAME}_OUTPUTS; ++i)
-        if (!isfinite(y[i])) return -1;
-    return 0;
+    double v[{computed}];
+    {name}_compute(state, u, v);
+    return {name}_output(v, y);
 }}
 
 void {name}_push({name}_state *state, const double *u, const double *y, const double *e)
 {{
-{push}
+    double v[{computed}] = {{0.0}};
+    if ({NAME}_HIDDEN_STATES > 0) {name}_compute(state, u, v);
+    {name}_shift(state, v, u, y, e);
 }}
 """
 
@@ -102,17 +138,18 @@ def to_c(model: Model, *, name: str = "narx") -> str:
     ----------
     model : Model
     name : str
-        The prefix of ``name_state``, ``name_init``, ``name_step``, ``name_predict`` and
-        ``name_push``.
+        The prefix of ``name_state``, ``name_init``, ``name_set_state``, ``name_step``,
+        ``name_predict`` and ``name_push``.
     """
     space = StateSpace(model)
     return to_c_header(model, name=name) + _FUNCTIONS.format(
         name=name,
         NAME=name.upper(),
         stored=max(len(space), 1),
-        start=_start(space),
-        predict=_body(_prediction(space), ["state", "u"]),
-        push=_body(_shift(space), ["state", "u", "y", "e"]),
+        computed=model.lags.n_computed,
+        start=_write_start(space),
+        compute=_write_body(_write_map(space), ["state", "u"]),
+        shift=_write_body(_write_shift(space), ["state", "v", "u", "y", "e"]),
     )
 
 
@@ -130,20 +167,21 @@ def to_c_header(model: Model, *, name: str = "narx") -> str:
         inputs=model.lags.n_inputs,
         outputs=model.lags.n_outputs,
         states=len(space),
+        hidden=model.lags.states,
         stored=max(len(space), 1),
         longest=model.lags.longest,
         dt=model.dt or 0.0,
     )
 
 
-def _start(space: StateSpace) -> str:
+def _write_start(space: StateSpace) -> str:
     """The statements that set those entries of the initial state that are not zero."""
     entries = enumerate(space.initial_state().tolist())
     return "".join(statement(f"state->x[{i}] = {x!r};") + "\n" for i, x in entries if x != 0)
 
 
-def _prediction(space: StateSpace) -> list[tuple[str, str]]:
-    """The statements that compute y, each with its comment."""
+def _write_map(space: StateSpace) -> list[tuple[str, str]]:
+    """The statements that compute the map's outputs v, each with its comment."""
     steps, labels = space.model.function.form(), space.model.regressor_names
     lines = []
     for j in used_variables(steps):
@@ -152,7 +190,7 @@ def _prediction(space: StateSpace) -> list[tuple[str, str]]:
         lines.append((statement(f"const double {steps.variables[j]} = {place};"), labels[j]))
     lines += [(_assign(symbol, value), "") for symbol, value in steps.steps]
     return lines + [
-        (statement(f"y[{i}] = {arithmetic(y)};"), "") for i, y in enumerate(steps.outputs)
+        (statement(f"v[{i}] = {arithmetic(v)};"), "") for i, v in enumerate(steps.outputs)
     ]
 
 
@@ -168,23 +206,26 @@ def _assign(symbol: sympy.Symbol, value: sympy.Expr) -> str:
     return "\n".join(lines)
 
 
-def _shift(space: StateSpace) -> list[tuple[str, str]]:
+def _write_shift(space: StateSpace) -> list[tuple[str, str]]:
     """The statements that move the state on by one sample, each with its comment."""
-    n, k, names = space.layout.n_outputs, space.layout.n_inputs, space.names
-    sample = [f"y[{i}]" for i in range(n)] + [f"u[{i}]" for i in range(k)]
-    sample += [f"e ? e[{i}] : 0.0" for i in range(n)]
+    layout, names = space.layout, space.names
+    sample = [""] * layout.n_channels
+    sample[: layout.states] = [f"v[{i}]" for i in range(layout.states)]
+    sample[layout.output_columns] = [f"y[{i}]" for i in range(layout.n_outputs)]
+    sample[layout.input_columns] = [f"u[{i}]" for i in range(layout.n_inputs)]
+    sample[layout.error_columns] = [f"e ? e[{i}] : 0.0" for i in range(layout.n_outputs)]
     lines = []
-    if len(space) > 1:
+    if layout.longest > 1:
         loop = f"for (int i = {len(space) - 1}; i > 0; --i) state->x[i] = state->x[i - 1];"
         lines.append((statement(loop), ""))
-    for i in np.flatnonzero(space.layout.delay == 1):
-        lines.append((statement(f"state->x[{i}] = {sample[space.layout.channel[i]]};"), names[i]))
+    for i in np.flatnonzero(layout.delay == 1):
+        lines.append((statement(f"state->x[{i}] = {sample[layout.channel[i]]};"), names[i]))
     return lines
 
 
-def _body(lines: list[tuple[str, str]], parameters: list[str]) -> str:
+def _write_body(lines: list[tuple[str, str]], parameters: list[str]) -> str:
     """A function's statements, after marking the `parameters` that they do not read."""
-    read = set(re.findall(r"\b(state|u|y|e)(?=->|\[)", "".join(code for code, _ in lines)))
+    read = set(re.findall(r"\b(state|v|u|y|e)(?=->|\[)", "".join(code for code, _ in lines)))
     unused = [statement(f"(void){parameter};") for parameter in parameters if parameter not in read]
     noted = [f"{code} /* {_escape_comment(note)} */" if note else code for code, note in lines]
     return "\n".join(unused + noted)

@@ -40,15 +40,15 @@ def to_casadi(model: Model, *, name: str = "narx", innovations: bool = False) ->
         return chosen
 
     space, lags = StateSpace(model), model.lags
-    x, u, e = (
-        ca.SX.sym("x", len(space)),
-        ca.SX.sym("u", lags.n_inputs),
-        ca.SX.sym("e", lags.n_outputs),
-    )
+    x = ca.SX.sym("x", len(space))
+    u = ca.SX.sym("u", lags.n_inputs)
+    e = ca.SX.sym("e", lags.n_outputs)
     step = transition(space, [{"tanh": ca.tanh, "select": select, "less": operator.lt}, "numpy"])
-    errors = e if innovations else ca.SX.zeros(lags.n_outputs)
-    results = [
-        ca.vertcat(ca.SX(0, 1), *part) for part in step(*(v.elements() for v in (x, u, errors)))
-    ]
-    count = 3 if innovations else 2
-    return ca.Function(name, [x, u, e][:count], results, ["x", "u", "e"][:count], ["x_next", "y"])
+    arguments = {"x": x, "u": u}
+    if innovations:
+        arguments["e"] = e
+    else:
+        e = ca.SX.zeros(lags.n_outputs)
+    parts = step(x.elements(), u.elements(), e.elements())
+    results = [ca.vertcat(ca.SX(0, 1), *part) for part in parts]
+    return ca.Function(name, list(arguments.values()), results, list(arguments), ["x_next", "y"])

@@ -29,7 +29,8 @@ from math import tanh
 
 import control
 
-# Where each regressor lies in [x, u], and each entry of the next state in [x, y, u, e].
+# Where each regressor lies in [x, u], and each entry of the next state in
+# [x, next hidden states, y, u, e].
 {regressors}
 {states}
 
@@ -37,7 +38,8 @@ import control
 {start}
 
 
-def output(t, x, u, params):
+def compute(x, u):
+    """The next hidden states, if there are any, and then the outputs."""
     known = [*x, *u]
 {variables}
 {steps}
@@ -46,9 +48,12 @@ def output(t, x, u, params):
     ]
 
 
+def output(t, x, u, params):
+    return compute(x, u)[{hidden}:]
+
+
 def update(t, x, u, params):
-    y = output(t, x, u, params)
-    known = [*x, *y, *u] + [0.0] * len(y)
+    known = [*x, *compute(x, u), *u] + [0.0] * {errors}
     return [known[source] for source in STATES]
 
 
@@ -126,6 +131,8 @@ def to_control_module(model: Model, *, name: str = "narx") -> str:
         variables=_wrap(variables, "    "),
         steps="\n".join(lines),
         outputs="\n".join(statement(f"{arithmetic(y)},", 2) for y in steps.outputs),
+        hidden=model.lags.states,
+        errors=model.lags.n_outputs,
         update="update" if len(space) else None,
         options="\n".join(f"    {key}={value!r}," for key, value in _options(space, name).items()),
     )

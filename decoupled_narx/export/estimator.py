@@ -30,7 +30,7 @@ class NARXRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     Parameters
     ----------
-    output_lags, input_lags, noise_lags, branches, degree, knots, basis
+    output_lags, input_lags, noise_lags, states, branches, degree, knots, basis
         The structure, as in `identify`, which chooses whatever is None.
     loss, horizon, init, shooting, shrinkage, prune, effort, time_limit, n_jobs, progress, seed
         How the model is fitted, as in `identify`. None leaves its default.
@@ -49,6 +49,7 @@ class NARXRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     output_lags: LagSpec | None = None
     input_lags: LagSpec | None = None
     noise_lags: LagSpec | None = None
+    states: int | None = None
     branches: int | None = None
     degree: int | None = None
     knots: int | None = None

@@ -4,11 +4,12 @@ z has m variables and f has n outputs. Each of the r branches applies its own fu
 combination x_i = v_iᵀ z, where v_i is a column of V.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, ClassVar, Literal
 
 import numpy as np
+from numpy.polynomial.polynomial import polyval
 from numpy.typing import ArrayLike
 
 from decoupled_narx.base.arrays import Array, real_array, set_fields
@@ -158,6 +159,51 @@ class DecoupledFunction:
         sizes = [g.largest_size(-x, x) for g, x in zip(self.branches, x_reach, strict=True)]
         return np.column_stack([self.c, times_size(self.W, np.array(sizes))])
 
+    def evaluate_rounded(self, z: Array, rounded: Callable[[ArrayLike], Array]) -> Array:
+        """The values at `z` (N, m) of the written equations, with all their numbers `rounded`."""
+        values = rounded(self.c) + z @ rounded(self.A).T
+        arguments = (z @ rounded(self.V)).T
+        for branch, x, weights in zip(self.branches, arguments, rounded(self.W).T, strict=True):
+            g = np.zeros(len(x))
+            for case in reversed(branch_cases(branch, tails=True)):
+                w = x - rounded(case.origin)
+                if case.rate:
+                    w = np.tanh(rounded(case.rate) * w)
+                g = np.where(x < rounded(case.end), polyval(w, rounded(case.coefficients)), g)
+            values += np.outer(g, weights)
+        return values
+
+    def cancellation(self, points: Array, spread: Array) -> float:
+        """The largest Σ |term| of any sum in the map, within the reach of `points` (N, m).
+
+        An output's sum is measured in its `spread` (n,), and a branch's argument in its scale.
+        """
+        matrix, offset = self.inner_map(self.center)
+        sizes = np.abs(offset) + np.abs(matrix) @ np.abs(points).max(axis=0)
+        sizes[: self.n_outputs] /= spread
+        return float(sizes.max())
+
+    def branch_lines(self, points: Array) -> tuple[Array, Array]:
+        """The intercept and the slope (r,) of each branch's least-squares line at `points`."""
+        x, values = points @ self.V, self.branch_values(points)
+        center, variance = x.mean(axis=0), x.var(axis=0)
+        slopes = np.mean((x - center) * values, axis=0) / np.where(variance > 0, variance, 1)
+        return values.mean(axis=0) - slopes * center, slopes
+
+    def identifiable_parameters(self, points: Array, like: "StaticMap") -> dict[str, Array]:
+        """c, A, V and W, freed of the choices that leave the map as it is.
+
+        Each branch's best line at `points` is moved into c and A. The columns of V and W are scaled
+        to have 1 where those of the map `like` have their largest entry.
+        """
+        intercepts, slopes = self.branch_lines(points)
+        return {
+            "c": self.c + self.W @ intercepts,
+            "A": self.A + (self.W * slopes) @ self.V.T,
+            "V": _scale_like(self.V, like.V),
+            "W": _scale_like(self.W, like.W),
+        }
+
     def substitute(self, matrix: Array, offset: Array | float = 0.0) -> "DecoupledFunction":
         """The map in x that equals this one at ``z = matrix @ x + offset``."""
         origin = np.broadcast_to(offset, self.n_inputs)
@@ -223,6 +269,12 @@ class DecoupledFunction:
 
 
 StaticMap = Polynomial | DecoupledFunction
+
+
+def _scale_like(matrix: Array, reference: Array) -> Array:
+    """`matrix` with a 1 in each column where `reference` has its largest entry."""
+    leading = matrix[np.abs(reference).argmax(axis=0), np.arange(matrix.shape[1])]
+    return matrix / np.where(leading == 0, 1, leading)
 
 
 def _leading_entries(matrix: Array) -> Array:

@@ -1,6 +1,6 @@
 """The coupled polynomial map from m variables z to n outputs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
@@ -208,6 +208,20 @@ class Polynomial:
             term_sizes = times_size(term_sizes, factor_sizes)
         sizes = times_size(np.abs(self.coefficients[:, is_nonlinear]), term_sizes).sum(axis=1)
         return np.column_stack([self.c, np.diag(sizes)])
+
+    def evaluate_rounded(self, z: Array, rounded: Callable[[ArrayLike], Array]) -> Array:
+        """The values at `z` (N, m) of the written equations, with all their numbers `rounded`."""
+        return Polynomial(self.exponents, rounded(self.coefficients), rounded(self.center))(z)
+
+    def cancellation(self, points: Array, spread: Array) -> float:
+        """The largest Σ |term| of an output over its `spread`, within the reach of `points`."""
+        reach = np.abs(points - self.center).max(axis=0)
+        terms = Polynomial(self.exponents, np.abs(self.coefficients))(reach)
+        return float(np.max((terms + np.abs(self.A) @ np.abs(self.center)) / spread))
+
+    def identifiable_parameters(self, points: Array, like: object) -> dict[str, Array]:
+        """The coefficients. The map fixes them, whatever the `points` and the map `like`."""
+        return {"coefficients": self.coefficients}
 
     def expand(self, center: Array | None = None) -> "Polynomial":
         """This polynomial itself. It is expanded already, so it ignores `center`."""

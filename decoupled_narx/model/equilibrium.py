@@ -15,6 +15,7 @@ from decoupled_narx.model.stability import MARGIN, is_stable
 _STARTS = 256
 _NEWTON_STEPS = 80
 _ROUNDING = 1e-12
+_SAME_DRIFT = 1e-9
 NEAR = 0.1  # of the width of a signal's training range
 _FAR = 5  # widths; only a plant that all but integrates rests so far outside its range
 
@@ -23,20 +24,27 @@ _FAR = 5  # widths; only a plant that all but integrates rests so far outside it
 class Balance:
     """The equations ``f(y, …, y, u, …, u) = y`` for the constant inputs `u`.
 
-    The unknowns y are all of the map's outputs: hidden states, then measured outputs.
+    The unknowns y are all of the map's outputs: hidden states, then measured outputs. If the
+    measured ones are `held` at given values, only the hidden states are unknown.
     """
 
     function: StaticMap
     lags: Lags
     coverage: Coverage | None
     u: Array
+    held: Array | None = None
 
     @cached_property
     def center(self) -> Array:
-        """The outputs' mean in training."""
-        if self.coverage is None:
-            return np.zeros(self.function.n_outputs)
-        return self.coverage.mean @ self._reads / np.maximum(self._reads.sum(axis=0), 1)
+        """The mean in training of the map's outputs, with the `held` ones at their values."""
+        center = np.zeros(self.function.n_outputs)
+        if self.coverage is not None:
+            mean, counts = self.coverage.mean, self._reads.sum(axis=0)
+            center = mean @ self._reads / np.maximum(counts, 1)
+            center[counts == 0] = self.function(mean)[counts == 0]
+        if self.held is not None:
+            center[self.lags.output_columns] = self.held
+        return center
 
     def regressors(self, y: Array) -> Array:
         """The regressors (..., m) when the outputs stay at `y` (..., n)."""
@@ -59,12 +67,20 @@ class Balance:
             candidates = others[~self._holds(first + (others - first) / np.pi)]
         return found
 
+    def minimize_drift(self) -> Array:
+        """The point that moves least in one step; of several, the nearest to `center`."""
+        candidates = self.search()
+        with np.errstate(all="ignore"):
+            sizes = np.nan_to_num(np.linalg.norm(self._drift(candidates), axis=1), nan=np.inf)
+        return candidates[np.argmax(sizes <= sizes.min() + _SAME_DRIFT)]
+
     def search(self, starts: int = _STARTS) -> Array:
         """Where Newton's method ends from each of so many `starts`, the nearest to `center` first.
 
         The first start is `center`; the others lie from 0.01 to 100 spreads away from it.
         """
         directions = np.random.default_rng(0).normal(size=(starts, len(self._unit)))
+        directions[:, self._is_held] = 0
         distances = np.append(0, np.geomspace(1e-2, 1e2, starts - 1))
         y = self.center + self._unit * directions * distances[:, None]
         step_lengths = np.append(0, 0.25 ** np.arange(6))[:, None, None]
@@ -85,6 +101,12 @@ class Balance:
         return (self.lags.channel[:, None] == np.arange(self.function.n_outputs)).astype(float)
 
     @cached_property
+    def _is_held(self) -> Mask:
+        is_held = np.zeros(self.function.n_outputs, dtype=bool)
+        is_held[self.lags.output_columns] = self.held is not None
+        return is_held
+
+    @cached_property
     def _unit(self) -> Array:
         if self.coverage is None:
             return np.ones(self.function.n_outputs)
@@ -98,10 +120,11 @@ class Balance:
         return np.abs(self._drift(y)).max(axis=1) <= _ROUNDING * size
 
     def _newton_step(self, y: Array) -> Array:
-        """The shortest step that cancels the drift, which never moves along a continuum."""
+        """The shortest step that best cancels the drift, which never moves along a continuum."""
         unit = self._unit
         slopes = self.function.jacobian(self.regressors(y)) @ self._reads
         slopes = np.nan_to_num(slopes * unit / unit[:, None]) - np.eye(len(unit))
+        slopes[:, :, self._is_held] = 0
         left, sizes, right = np.linalg.svd(slopes)
         inverse = np.where(sizes > MARGIN, 1 / sizes, 0)
         return -unit * np.einsum("pki,pk,pjk,pj->pi", right, inverse, left, self._drift(y))
@@ -130,7 +153,7 @@ def default_start(model: Definition, u: Array | None) -> Start:
         return Start(np.zeros(lags.n_channels), "rest")
     if u is None:
         u = np.zeros(lags.n_inputs)
-        u[lags.channel[lags.is_input] - lags.n_computed] = coverage.mean[lags.is_input]
+        u[lags.channel[lags.is_input] - lags.input_columns.start] = coverage.mean[lags.is_input]
     balance = Balance(model.function, lags, coverage, u)
     for starts in 1, _STARTS:
         for y in balance.solutions(starts):

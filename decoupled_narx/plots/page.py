@@ -16,13 +16,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from decoupled_narx.analysis.correlations import residual_tests
-from decoupled_narx.analysis.linearization import Linearization
+from decoupled_narx.analysis.linearization import linearize
 from decoupled_narx.analysis.ranges import extrapolation
 from decoupled_narx.analysis.scores import describe_gaps, fit_percent, rmse, score
 from decoupled_narx.base.choices import Loss
 from decoupled_narx.base.writing import PathLike, write_atomically
 from decoupled_narx.data.record import Records
 from decoupled_narx.data.units import with_unit
+from decoupled_narx.display.notation import argument_letter
 from decoupled_narx.display.notebook import to_html
 from decoupled_narx.display.text import headline
 from decoupled_narx.estimation.fit import Fit
@@ -83,15 +84,15 @@ def report(
     """
     free = Comparison.of(model, records)
     parts: dict[str, Callable[[_Section, Comparison], None]] = {
-        "Accuracy": _accuracy,
-        "Residual tests": _residuals,
-        "Training range": _training_range,
-        "Linear behaviour": _linear,
+        "Accuracy": _add_accuracy,
+        "Residual tests": _add_residuals,
+        "Training range": _add_training_range,
+        "Linear behaviour": _add_linear,
     }
     if model.branches:
-        parts["Branches"] = _branches
+        parts["Branches"] = _add_branches
     if fit is not None:
-        parts["The fit"] = lambda section, _: _progress(section, fit)
+        parts["The fit"] = lambda section, _: _add_progress(section, fit)
     sections = [_Section(name) for name in parts]
     with matplotlib.style.context(["default", _DRAWING]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser's fonts draw the text
@@ -115,7 +116,7 @@ def report(
     return Path(path)
 
 
-def _accuracy(section: _Section, free: Comparison) -> None:
+def _add_accuracy(section: _Section, free: Comparison) -> None:
     model, names = free.model, free.model.output_names
     ahead = Comparison.of(model, free.records, 1)
     section.text = (
@@ -165,7 +166,7 @@ def _loss(free: Comparison) -> Loss:
     return "prediction" if free.diverged else free.model.loss
 
 
-def _residuals(section: _Section, free: Comparison) -> None:
+def _add_residuals(section: _Section, free: Comparison) -> None:
     tests = residual_tests(free.model, free.records, loss=_loss(free))
     failed = sum(test.required and not test.passed for test in tests.correlations)
     section.good = tests.passed
@@ -183,7 +184,7 @@ def _residuals(section: _Section, free: Comparison) -> None:
         checks.correlations(curves, axes=axes)
 
 
-def _training_range(section: _Section, free: Comparison) -> None:
+def _add_training_range(section: _Section, free: Comparison) -> None:
     found = extrapolation(free.model, free.records, loss=_loss(free))
     section.finding = str(found).split("\n")[0] + "."
     if found.fraction == 0:
@@ -200,10 +201,10 @@ def _training_range(section: _Section, free: Comparison) -> None:
     ]
 
 
-def _linear(section: _Section, free: Comparison) -> None:
+def _add_linear(section: _Section, free: Comparison) -> None:
     model, step = free.model, free.dt or 1
     u, y = (np.ma.masked_invalid(s).mean(axis=0).filled(0) for s in (free.inputs, free.measured))
-    point = Linearization(model, u, y)
+    point = linearize(model, u, y)
     section.text = (
         "Small changes about the mean inputs and outputs of these data "
         + ("die out." if point.is_stable else "do not all die out.")
@@ -222,21 +223,29 @@ def _linear(section: _Section, free: Comparison) -> None:
             checks.frequency_response(point, ax=axes[0])
 
 
-def _branches(section: _Section, free: Comparison) -> None:
+def _add_branches(section: _Section, free: Comparison) -> None:
     model, count = free.model, min(len(free.model.branches), _MOST_BRANCHES)
+    letter = argument_letter(model)
+    if model.lags.states:
+        reads = "hidden states and signals"
+        share = "the largest spread of that term relative to a state's or an output's"
+        about_filters = "The filters, through the linearised dynamics of the hidden states"
+    else:
+        reads, share = "past signals", "the spread of that term relative to the output's"
+        about_filters = "The filters; 20 dB more a decade is a derivative"
     section.text = (
-        "Each branch filters past signals into one number x, and adds g(x) to the linear part. "
-        "Its share is the spread of that term relative to the output's."
+        f"Each branch filters {reads} into one number {letter}, and adds g({letter}) to the linear "
+        f"part. Its share is {share}."
     )
     caption = "Each branch over the density of these data, dashed outside the training range"
     with section.panels(caption, count, 4, 2.1) as axes:
         structure.draw_branches(model, structure.regressors(model, free.records), axes)
-    signals = len(structure.filtered_channels(model))
-    with section.panels("The filters; 20 dB more a decade is a derivative", signals, 3, 3) as axes:
-        structure.filters(model, axes=axes)
+    if signals := len(structure.filtered_channels(model)):
+        with section.panels(about_filters, signals, 3, 3) as axes:
+            structure.filters(model, axes=axes)
 
 
-def _progress(section: _Section, fit: Fit) -> None:
+def _add_progress(section: _Section, fit: Fit) -> None:
     plots = [fitting.convergence, fitting.singular_values]
     if fit.candidates:
         plots.append(fitting.error_against_size)

@@ -7,12 +7,13 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
 from decoupled_narx.analysis.confidence import Band
-from decoupled_narx.analysis.linearization import filter_response
 from decoupled_narx.base.arrays import Array
 from decoupled_narx.data.record import Records
+from decoupled_narx.display.notation import argument_letter
 from decoupled_narx.functions.branch import Branch
 from decoupled_narx.functions.decoupled import DecoupledFunction, StaticMap
 from decoupled_narx.functions.points import as_points
+from decoupled_narx.model.response import Gains, close_loop, filter_response
 from decoupled_narx.narx import Model
 from decoupled_narx.plots import style
 from decoupled_narx.simulation.recursion import DivergenceError
@@ -46,26 +47,30 @@ def branches(
         return draw_branches(model, points, style.own_grid(axes, len(f.branches)), bands)
     x = None if data is None else as_points(data, f.n_inputs) @ f.V  # type: ignore[arg-type]
     return [
-        _draw_branch(ax, i, f.branches[i], None if x is None else x[:, i], None)
+        _draw_branch(ax, i, "x", f.branches[i], None if x is None else x[:, i], None)
         for i, ax in enumerate(style.own_grid(axes, len(f.branches)))
     ]
 
 
 def filters(model: Model, *, axes: style.AxesList | None = None) -> list[Axes]:
-    """Plot the gain of each branch's filter x_i = v_iᵀ z against frequency.
+    """Plot the gain of each branch's filter v_iᵀ z against frequency.
 
     `axes` has one entry for each signal that the branches of `model` read; by default they are
     those of a new figure. A gain that rises 20 dB a decade is a derivative, such as a velocity.
+    Hidden states are part of the filter, with their dynamics linearised at the training mean.
     """
     f, lags, read = _decoupled(model.function), model.lags, filtered_channels(model)
-    names = model.channel_names
-    frequencies = np.geomspace(min(2e-3, 0.1 / max(lags.longest, 1)), 0.5, 400) / (model.dt or 1)
-    gains = style.decibels(filter_response(model, f.V.T, frequencies))
+    if not read:
+        raise ValueError("the branches of this model read no measured signal")
+    names, letter = model.channel_names, argument_letter(model)
+    cycles = np.geomspace(min(2e-3, 0.1 / max(lags.longest, 1)), 0.5, 400)
+    frequencies, gains = cycles / (model.dt or 1), style.decibels(_filter_gains(model, cycles))
     panels = style.own_grid(axes, len(read))
     for ax, k in zip(panels, read, strict=True):
         for i, gain in enumerate(gains[:, :, k].T):
             line = _LINE_STYLES[i // 10 % len(_LINE_STYLES)]
-            ax.semilogx(frequencies, gain, line, color=f"C{i}", linewidth=1.2, label=f"x{i + 1}")
+            name = f"{letter}{i + 1}"
+            ax.semilogx(frequencies, gain, line, color=f"C{i}", linewidth=1.2, label=name)
         low, high = ax.get_ylim()
         ax.set_ylim(min(max(low, high - 100), high - 1), high)
         ax.margins(x=0)
@@ -78,8 +83,23 @@ def filters(model: Model, *, axes: style.AxesList | None = None) -> list[Axes]:
 
 
 def filtered_channels(model: Model) -> list[int]:
-    """The columns of [y, u, e] that some branch reads."""
-    return np.unique(model.lags.channel[_decoupled(model.function).V.any(axis=1)]).tolist()
+    """The channels that some branch reads, directly or through the hidden states."""
+    f, lags = _decoupled(model.function), model.lags
+    is_read = np.count_nonzero(f.V, axis=1) > 0
+    if is_read[lags.is_state].any():
+        is_read |= f.A[: lags.states].any(axis=0)
+    return np.unique(lags.channel[is_read & ~lags.is_state]).tolist()
+
+
+def _filter_gains(model: Model, cycles: Array) -> Gains:
+    """The gains (frequencies, branches, channels) to the arguments, with the states eliminated."""
+    f, lags = model.function, model.lags
+    gains = filter_response(lags, f.V.T, cycles)
+    if lags.states == 0:
+        return gains
+    mean = model.coverage.mean if model.coverage else f.center
+    to_states = close_loop(filter_response(lags, f.jacobian(mean)[: lags.states], cycles))
+    return gains + gains[:, :, : lags.states] @ to_states
 
 
 def regressors(model: Model, records: Records) -> Array:
@@ -102,7 +122,7 @@ def draw_branches(
     for i, (ax, branch) in enumerate(zip(axes, model.branches, strict=False)):
         share = f", share {max(branch.share.values()):.1%}" if branch.share else ""
         x = None if points is None else points @ f.V[:, i]
-        _draw_branch(ax, i, branch.function, x, branch.seen, share)
+        _draw_branch(ax, i, argument_letter(model), branch.function, x, branch.seen, share)
         if bands is not None:
             at, _, lower, upper = bands[i]
             ax.fill_between(at, lower, upper, color=style.MODELLED, alpha=0.3, linewidth=0)
@@ -110,7 +130,13 @@ def draw_branches(
 
 
 def _draw_branch(
-    ax: Axes, i: int, g: Branch, x: Array | None, seen: tuple[float, float] | None, note: str = ""
+    ax: Axes,
+    i: int,
+    letter: str,
+    g: Branch,
+    x: Array | None,
+    seen: tuple[float, float] | None,
+    note: str = "",
 ) -> Axes:
     visited = () if x is None or not len(x) else (x.min(), x.max())
     low, high = seen or visited or (g.center - 2 * g.scale, g.center + 2 * g.scale)
@@ -127,7 +153,7 @@ def _draw_branch(
     for outside in (grid[grid < low], grid[grid > high]):
         ax.plot(outside, g(outside), "--", color=style.ERROR)
     ax.locator_params(nbins=5, steps=[1, 2, 5, 10])
-    style.label(ax, f"x{i + 1}", "")
+    style.label(ax, f"{letter}{i + 1}", "")
     ax.set_title(f"g{i + 1}{note}", loc="right", fontsize="medium")
     return ax
 

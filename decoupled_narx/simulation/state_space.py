@@ -5,7 +5,7 @@ one-step errors e, channel by channel, each from t-1 back to that channel's long
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -66,11 +66,11 @@ class StateSpace:
             tuple(tuple(range(1, max(own, default=0) + 1)) for own in channels)
             for channels in (lags.outputs, lags.inputs, lags.noise)
         )
-        return Lags(outputs, inputs, noise, lags.states)
+        return replace(lags, outputs=outputs, inputs=inputs, noise=noise)
 
     @property
     def names(self) -> list[str]:
-        """What each entry of the state is, such as ``y(t-1)``."""
+        """What each entry of the state is, such as ``x1(t)`` or ``y(t-1)``."""
         return self.layout.labels(self.model.input_names, self.model.output_names)
 
     @cached_property
@@ -78,7 +78,8 @@ class StateSpace:
         """Where each regressor lies in the state followed by the present inputs, [x, u]."""
         lags = self.model.lags
         past = np.searchsorted(self.layout.channel, lags.channel) + lags.delay - 1
-        return np.where(lags.delay > 0, past, len(self) + lags.channel - lags.n_computed)
+        present = len(self) + lags.channel - lags.input_columns.start
+        return np.where(lags.delay > 0, past, present)
 
     @cached_property
     def state_sources(self) -> Indices:
@@ -97,7 +98,7 @@ class StateSpace:
         The entries of `x`, `u` and `e` may be numbers, rows of a matrix or symbols.
         """
         computed = np.asarray(f(np.concatenate([x, u])[self.regressor_sources]))
-        hidden, y = computed[: self.layout.states], computed[self.layout.states :] + e
+        hidden, y = computed[: self.layout.states], computed[self.layout.output_columns] + e
         return np.concatenate([x, hidden, y, u, e])[self.state_sources], y
 
     def output(self, x: ArrayLike, u: ArrayLike = ()) -> Array:
@@ -117,7 +118,10 @@ class StateSpace:
         return default_start(self.model, inputs).signals[self.layout.channel]
 
     def state_after(self, record: Record) -> Array:
-        """The state from which ``model.simulate`` goes on when `record` holds its first rows."""
+        """The state from which ``model.simulate`` goes on when `record` holds its first rows.
+
+        Hidden states are estimated from the end of the record.
+        """
         model, longest = self.model, self.layout.longest
         (record,) = model.matched([record])
         if np.isnan(record.inputs[len(record) - longest :]).any():

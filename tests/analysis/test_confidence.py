@@ -25,9 +25,9 @@ CASES = [
 
 def least_squares(model, record):
     """The nearest minimum of the model's own loss, with no penalty."""
-    tape = Objective(model.loss).segments([record], model.lags)
-    parameters, theta = parameterize(model.function, tape)
-    error = SquaredError(tape, parameters, free_states=tape.free)
+    segments = Objective(model.loss).segments([record], model.lags)
+    parameters, theta = parameterize(model.function, segments)
+    error = SquaredError(segments, parameters, free_states=True)
     found = levenberg_marquardt(error, np.append(theta, np.zeros(error.n_states)), damping=1e-6)
     return replace(model, function=parameters.function(found.value[: len(theta)]))
 

@@ -11,8 +11,8 @@ import pytest
 import sympy
 
 import decoupled_narx as dn
-from tests.export.models import NAMES, RUNS, assert_is_the_free_run, covered
-from tests.planted import BASES, planted_model
+from tests.export.models import NAMES, RUNS, assert_is_the_free_run, covered, first_state
+from tests.planted import BASES, plain_state_run, planted_model, planted_state_space
 
 
 def fitted(case):
@@ -21,12 +21,12 @@ def fitted(case):
 
 def iterated(f, model, u, y_init):
     """The outputs after `y_init` if `f` maps the regressors to them, with no noise."""
-    lags, n = model.lags, model.lags.n_outputs
-    signals = np.hstack([np.zeros((len(u), n)), u, np.zeros((len(u), n))])
-    signals[: len(y_init), :n] = y_init
-    for t in range(len(y_init), len(u)):
-        signals[t, :n] = f(*signals[t - lags.delay, lags.channel])
-    return signals[len(y_init) :, :n]
+    lags, layout, first = model.lags, dn.StateSpace(model).layout, len(y_init)
+    signals = lags.side_by_side(u)
+    signals[first - layout.delay, layout.channel] = first_state(model, u, y_init)
+    for t in range(first, len(u)):
+        signals[t, : lags.n_computed] = f(*signals[t - lags.delay, lags.channel])
+    return signals[first:, lags.output_columns]
 
 
 @pytest.mark.parametrize("case", RUNS)
@@ -35,9 +35,7 @@ def test_equations_are_the_free_run(case):
     lags, t = model.lags, sympy.Symbol("t")
     names = lags.channel_names(model.input_names, model.output_names)
     z = sympy.symbols(f"z:{len(lags)}")
-    signals = [
-        sympy.Function(names[c])(t - d) for c, d in zip(lags.channel, lags.delay, strict=True)
-    ]
+    signals = [sympy.Function(name)(t - delay) for name, delay in lags.named(names)]
     sides = [eq.rhs.xreplace(dict(zip(signals, z, strict=True))) for eq in model.to_sympy()]
     f = sympy.lambdify(z, sides, "math", docstring_limit=0)
     assert_is_the_free_run(iterated(f, model, u, y_init), model, u, y_init)
@@ -118,6 +116,46 @@ def test_a_model_built_by_hand_reads_without_shares():
         "  g1(x1) = -0.25·x1³  for -2 ≤ x1 ≤ 2",
         "  Past either end it goes straight on for 1, then levels off as a tanh of width 2.",
     ]
+
+
+def test_a_state_space_model_reads_with_its_states():
+    f = dn.DecoupledFunction([[1], [-0.5]], [[1], [0]], [[0, 0, -2]], [[0.5, 1], [3, 0]])
+    model = dn.Model.from_state_space(f, states=1)
+    assert str(model).splitlines() == [
+        "Decoupled state-space model: u → y",
+        f"1 branch, 1 hidden state, 2 regressors, {model.n_parameters} parameters.",
+        "There is no proof that the output stays bounded.",
+        "",
+        "x1(t+1) = 0.5·x1(t) + u(t) + g1(w1)",
+        "y(t) = 3·x1(t)",
+        "",
+        "Branch 1: polynomial of degree 2",
+        "  w1 = x1(t) - 0.5·u(t)",
+        "  g1(w1) = -2·w1²",
+    ]
+    assert r"x_{1}(t+1) &= 0.5\,x_{1}(t) + u(t) + g_{1}(w_{1})" in model.to_latex()
+    assert [str(equation.lhs) for equation in model.to_sympy()] == ["x1(t + 1)", "y(t)"]
+    summary = model.summary()
+    assert (summary["states"], summary["terms"]["y"]) == (["x1"], {"x1(t)": 3})
+    assert model.branches[0].weights == {"x1": 1, "y": 0}
+    assert str(model.expand()).startswith("Coupled state-space model")
+
+
+@pytest.mark.parametrize("unit", [1, 1e6])
+def test_printed_digits_cover_a_resonance_between_states(unit):
+    """Neither state feeds back much on itself, and their units do not matter."""
+    angle = np.geomspace(1e-4, np.pi, 500)[450]
+    cos, sin = 0.99999 * np.cos(angle), 0.99999 * np.sin(angle)
+    A = [[cos, -sin / unit, 1], [sin * unit, cos, 0], [1, 0, 0]]
+    model = dn.Model.from_state_space(dn.DecoupledFunction.affine(A), states=2)
+    printed = re.search(r"x1\(t\+1\) = -?0\.0*(\d+)", str(model))[1]
+    assert 9 <= len(printed) <= 10
+
+
+def test_an_expanded_state_space_model_runs_alike():
+    u = 0.1 * np.random.default_rng(0).normal(size=(100, 1))
+    model = covered(planted_state_space(outputs=2), u)
+    np.testing.assert_allclose(plain_state_run(model.expand(), u), plain_state_run(model, u))
 
 
 def test_a_spline_is_a_table_of_pieces():

@@ -6,7 +6,7 @@ import numpy as np
 
 import decoupled_narx as dn
 from decoupled_narx.simulation.ranges import measure_coverage
-from tests.planted import KINDS, planted_model
+from tests.planted import KINDS, planted_model, planted_state_space
 
 NAMES = {
     "input_names": ("a*/b /* ??/", "x_1 [m/s²]\n\\"),
@@ -55,6 +55,25 @@ def _small(lags, *arguments):
     return _run(dn.Model(lags, dn.DecoupledFunction(*arguments)))
 
 
+def mixed_model(**options):
+    """Two hidden states beside output, input and noise lags."""
+    lags, rng = dn.Lags.of(2, 1, 1, states=2), np.random.default_rng(0)
+    A = [
+        [0.6, -0.4, 0.1, 0.0, 1.0, 0.2, 0.3],
+        [0.4, 0.6, 0.0, -0.1, -0.3, 0.5, 0.1],
+        [0.5, 0.3, 0.3, -0.2, 0.4, 0.1, 0.2],
+    ]
+    V, W = 0.4 * rng.normal(size=(7, 1)), rng.normal(size=(3, 1))
+    branches = planted_model("tanh", branches=1).function.branches
+    return dn.Model(lags, dn.DecoupledFunction(V, W, branches, A, [0.1, 0, -0.2]), **options)
+
+
+def _run_with_states(model):
+    """A run whose first outputs are enough to estimate hidden states that are not zero."""
+    _, u, _ = _run(model)
+    return model, u, model.simulate(u).reshape(len(u), -1)[:12] + 0.01
+
+
 RUNS = {
     **{kind: _run(planted_model(kind, inputs=2, outputs=2, branches=2, dt=0.1)) for kind in KINDS},
     **{f"offset {kind}": _offset(kind) for kind in ("polynomial", "spline", "coupled")},
@@ -66,7 +85,25 @@ RUNS = {
     "static": _small(dn.Lags.of(0, 0), [[1]], [[1]], [[0, 0.25, 0, -1]]),
     "constant": _small(dn.Lags.of(1, 0), [[0], [1]], [[0]], [[0, 0, 1]], None, [2]),
     "names": _run(planted_model("tanh", inputs=2, outputs=2, branches=1, noise=1, **NAMES)),
+    **{
+        f"states {kind}": _run_with_states(
+            planted_state_space(kind, states=3, inputs=2, outputs=2, dt=0.1)
+        )
+        for kind in KINDS
+    },
+    "states linear": _run_with_states(planted_state_space(states=1, branches=0)),
+    "states without input": _run_with_states(planted_state_space("tanh", inputs=0)),
+    "states and lags": _run_with_states(mixed_model(loss="simulation")),
 }
+
+
+def first_state(model, u, y_init):
+    """The state after the rows of `y_init`: a plain shift register, unless some of it is hidden."""
+    space, u = dn.StateSpace(model), u[: len(y_init)]
+    if model.lags.states:
+        return space.state_after(dn.Record(u, y_init))
+    signals = np.hstack([y_init, u, np.zeros_like(y_init)])
+    return signals[-space.layout.delay, space.layout.channel]
 
 
 def assert_is_the_free_run(outputs, model, u, y_init):

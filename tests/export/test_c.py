@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import decoupled_narx as dn
-from tests.export.models import RUNS, assert_is_the_free_run, covered
+from tests.export.models import RUNS, assert_is_the_free_run, covered, first_state, mixed_model
 from tests.planted import planted_model, planted_record
 
 pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
@@ -33,8 +33,11 @@ class Compiled:
 def test_steps_are_the_free_run(case, tmp_path):
     model, u, y_init = RUNS[case]
     plant, y = Compiled(model, tmp_path), np.empty((len(u), model.lags.n_outputs))
-    for t, measured in enumerate(y_init):
-        plant("push", u[t], measured, None)
+    if model.lags.states:
+        plant("set_state", first_state(model, u, y_init))
+    else:
+        for t, measured in enumerate(y_init):
+            plant("push", u[t], measured, None)
     for t in range(len(y_init), len(u)):
         assert plant("step", u[t], y[t]) == 0
     assert_is_the_free_run(y[len(y_init) :], model, u, y_init)
@@ -48,6 +51,26 @@ def test_pushing_measurements_is_the_one_step_predictor(tmp_path):
         plant("predict", u, predicted[t])
         plant("push", u, y, y - predicted[t] if t >= 2 else None)
     np.testing.assert_allclose(predicted[2:], model.predict(record)[2:], atol=1e-12)
+
+
+def test_pushing_measurements_advances_hidden_states(tmp_path):
+    model = mixed_model()
+    plant, predicted = Compiled(model, tmp_path), np.empty(1)
+    x, past_y, past_u, past_e = [0, 0], [0, 0], 0, 0
+    for u, y in np.random.default_rng(0).normal(size=(20, 2, 1)):
+        *x, expected = model.function([*x, *past_y, u[0], past_u, past_e])
+        past_y, past_u, past_e = [y[0], past_y[0]], u[0], y[0] - expected
+        plant("predict", u, predicted)
+        plant("push", u, y, y - predicted)
+        assert predicted[0] == pytest.approx(expected, abs=1e-12)
+
+
+def test_a_hidden_state_that_overflows_is_reported(tmp_path):
+    squaring = dn.Model.from_state_space(dn.Polynomial([[2], [1]], np.eye(2)), states=1)
+    plant, y = Compiled(squaring, tmp_path), np.empty(1)
+    plant("set_state", np.array([1e100]))
+    assert [plant("step", None, y), plant("step", None, y)] == [0, -1]
+    assert plant.state[0] == pytest.approx(1e200)
 
 
 def test_far_from_zero_the_code_starts_where_training_was(tmp_path):

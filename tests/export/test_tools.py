@@ -8,15 +8,8 @@ import numpy as np
 import pytest
 
 import decoupled_narx as dn
-from tests.export.models import RUNS, assert_is_the_free_run
-from tests.planted import planted_model, planted_record
-
-
-def first_state(model, u, y_init):
-    """The shift register after the rows of `y_init`."""
-    layout = dn.StateSpace(model).layout
-    signals = np.hstack([y_init, u[: len(y_init)], np.zeros_like(y_init)])
-    return signals[-layout.delay, layout.channel]
+from tests.export.models import RUNS, assert_is_the_free_run, first_state
+from tests.planted import planted_model, planted_record, planted_state_space
 
 
 @pytest.mark.parametrize("case", RUNS)
@@ -62,8 +55,9 @@ def test_control_response_is_the_free_run(case, from_file, tmp_path):
     assert_is_the_free_run(response.outputs.T, model, u, y_init)
 
 
-def test_linearised_system_follows_small_deviations():
-    model = planted_model("spline", outputs=2, dt=0.01, input_names=("valve.1",))
+@pytest.mark.parametrize("planted", [planted_model, planted_state_space])
+def test_linearised_system_follows_small_deviations(planted):
+    model = planted("spline", outputs=2, dt=0.01, input_names=("valve.1",))
     system = dn.export.to_control_linear(model, u=0.4)
     assert (system.dt, system.input_labels) == (0.01, ["valve_1"])
     deviation = np.append(np.zeros(100), 1e-6 * np.random.default_rng(0).normal(size=30))

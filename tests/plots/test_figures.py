@@ -12,7 +12,7 @@ from scipy import signal
 import decoupled_narx as dn
 from decoupled_narx import plots
 from decoupled_narx.simulation.ranges import measure_coverage
-from tests.planted import planted_model, planted_record
+from tests.planted import planted_model, planted_record, planted_state_space
 
 NAMES = {"input_names": (r"$\bad{$",), "output_names": ("_y <b> $x$",)}
 MODEL = planted_model(dt=0.01, loss="simulation", **NAMES)
@@ -32,6 +32,18 @@ def test_simulation_shows_the_free_run_and_its_error(ax):
     assert ax.lines[0].get_xdata()[100] == pytest.approx(1.0)
     with pytest.raises(ValueError, match="no output 'z'"):
         plots.simulation(MODEL, RECORD, output="z", ax=ax)
+
+
+def test_filters_pass_through_the_hidden_states(ax):
+    model = planted_state_space(branches=1)
+    plots.filters(model, axes=[ax])
+    cycles, gain = ax.lines[0].get_data()
+    slopes, v = model.function.jacobian(np.zeros(3)), model.function.V.T
+    numerator, denominator = signal.ss2tf(slopes[:2, :2], slopes[:2, 2:], v[:, :2], v[:, 2:])
+    _, expected = signal.freqz(numerator[0], denominator, cycles, fs=1)
+    np.testing.assert_allclose(gain, 20 * np.log10(abs(expected)), atol=1e-9)
+    with pytest.raises(ValueError, match="no measured signal"):
+        plots.filters(planted_state_space(inputs=0))
 
 
 def test_a_long_line_is_thinned_but_keeps_its_spikes(ax):

@@ -6,10 +6,12 @@ from html.parser import HTMLParser
 from xml.etree import ElementTree
 
 import numpy as np
+import pytest
 
 import decoupled_narx as dn
 from decoupled_narx.simulation.ranges import measure_coverage
-from tests.planted import planted_model, planted_record
+from tests.export.models import covered, mixed_model
+from tests.planted import planted_model, planted_record, planted_state_space
 
 
 class Page(HTMLParser):
@@ -44,6 +46,16 @@ def test_a_report_is_small_self_contained_and_keeps_names_as_text(tmp_path):
     assert f"for <b>$x$ 位置 (RMSE {error:.4g})" in page.text
     assert "No sample leaves" in page.text and "Not available" not in page.text
     assert path.stat().st_size < 1e6
+
+
+@pytest.mark.parametrize("model", [planted_state_space(), mixed_model()])
+def test_a_model_with_hidden_states_gets_every_section(model, tmp_path):
+    record = planted_record(model, noise=0.01)
+    page = Page(dn.plots.report(covered(model, record.u), record, tmp_path / "report.html"))
+    assert "Not available" not in page.text and "x2(t+1) = " in page.text
+    branches, filters = page.pictures[-2:]
+    assert "w1" in branches and "w1" in filters and "From u" in filters
+    assert "x1" not in branches + filters
 
 
 def test_a_diverging_run_is_reported_with_its_one_step_results(tmp_path):

@@ -1,0 +1,31 @@
+"""The frequency response of linear combinations of the regressors, open and in the loop."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from decoupled_narx.base.arrays import Array
+from decoupled_narx.data.lags import Lags
+
+Gains = NDArray[np.complex128]
+
+
+def filter_response(lags: Lags, weights: Array, cycles: Array) -> Gains:
+    """The gains (frequencies, filters, channels) of ``weights @ z``, at `cycles` per sample."""
+    delays = np.exp(-2j * np.pi * np.outer(cycles, lags.delay))
+    own = [lags.channel == channel for channel in range(lags.n_channels)]
+    return np.stack([delays[:, at] @ weights[:, at].T for at in own], axis=2)
+
+
+def return_difference(gains: Gains) -> Gains:
+    """``I − A(ω)``, where the k filters of `gains` compute the first k channels, and A is those."""
+    count = gains.shape[1]
+    return np.eye(count) - gains[:, :, :count]
+
+
+def close_loop(gains: Gains) -> Gains:
+    """``(I − A(ω))⁻¹ gains``: the gains once the filters' results are fed back; NaN at a pole."""
+    loop = return_difference(gains)
+    regular = np.linalg.slogdet(loop).sign != 0
+    response = np.full(gains.shape, np.nan, dtype=np.complex128)
+    response[regular] = np.linalg.solve(loop[regular], gains[regular])
+    return response
