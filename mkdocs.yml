@@ -9,6 +9,7 @@ nav:
   - index.md
   - tutorial.md
   - settings.md
+  - states.md
   - noise.md
   - filter.md
   - method.md

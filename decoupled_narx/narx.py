@@ -191,7 +191,7 @@ class Model(Definition):
         return self._simulator.trace(matched, loss)
 
     def to_sympy(self) -> list["sympy.Eq"]:
-        """One equation per output, ``Eq(y(t), …)``, in the user's units and with the tails."""
+        """``Eq(y(t), …)`` for each hidden state and output, in the user's units and with tails."""
         from decoupled_narx.display.symbolic import write_equations
 
         return write_equations(self)

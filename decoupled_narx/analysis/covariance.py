@@ -57,7 +57,7 @@ def _sample_jacobian(known: Information, model: Model, records: list[Record], fr
     done = error.run(np.concatenate([known.theta, np.zeros(error.n_states)]))
     J = np.zeros((free.shape[1], segments.targets.size))
     of_states = np.zeros((error.n_states // len(segments.origins), segments.targets.size))
-    for K, cells in error.blocks(known.theta, done, p):
+    for K, cells in error.blocks(known.parameters.derivatives(known.theta, p, segments), done):
         J[:, cells], of_states[:, cells] = (K[:, :p] @ free).T, K[:, p:-1].T
     if error.n_states:  # take out what each segment's initial state can make up for
         for first, last in pairwise(segments.bounds * model.lags.n_outputs):

@@ -1,7 +1,8 @@
 """``fit``: `identify` on files."""
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +10,12 @@ import click
 
 import decoupled_narx as dn
 from decoupled_narx.base.choices import FAMILIES, INITS, LOSSES
-from decoupled_narx.base.limits import MAX_BRANCHES, MAX_DEGREE, MAX_KNOTS
+from decoupled_narx.base.limits import MAX_BRANCHES, MAX_DEGREE, MAX_KNOTS, MAX_STATES
 from decoupled_narx.cli import values
 from decoupled_narx.cli.kinds import MODEL
 from decoupled_narx.cli.paths import EXISTING, NEW, check_output, force_option
 from decoupled_narx.cli.printing import fit_values, json_option, note, print_json
-from decoupled_narx.cli.records import Decorator, read, reader_options
+from decoupled_narx.cli.records import Decorator, read, read_for, reader_options
 
 
 def _lags_option(role: str, first: int, text: str) -> Decorator:
@@ -32,6 +33,7 @@ def _lags_option(role: str, first: int, text: str) -> Decorator:
 @_lags_option("output", 1, "Past outputs; 6 is y(t-1)...y(t-6).")
 @_lags_option("input", 0, "Inputs; 4 is u(t)...u(t-4).")
 @_lags_option("noise", 1, "Past one-step errors; none by default.")
+@click.option("--states", type=click.IntRange(0, MAX_STATES), help="Number of hidden states.")
 @click.option(
     "--branches",
     type=click.IntRange(0, MAX_BRANCHES),
@@ -48,8 +50,8 @@ def _lags_option(role: str, first: int, text: str) -> Decorator:
 @click.option("--horizon", type=int, help="Samples ahead for the prediction loss; 1 by default.")
 @click.option(
     "--init",
-    metavar="METHOD",
-    help=f"How the first branches are found: {', '.join(INITS)}.",
+    metavar="METHOD|MODEL",
+    help=f"How the first branches are found: {', '.join(INITS)}; or a model file to start from.",
 )
 @click.option(
     "--shooting",
@@ -99,10 +101,14 @@ def fit(
         check_output(out, MODEL, [*files, *validation, *options["inputs_from"]], force=force)
     keywords = inspect.signature(dn.identify).parameters
     settings = {key: options.pop(key) for key in keywords if key in options}
-    records = read(files, **options)
+    reader: Callable[..., list[dn.Record]] = read
+    if settings["init"] not in INITS and Path(settings["init"] or "").is_file():
+        settings["init"] = dn.load(settings["init"])
+        reader = partial(read_for, settings["init"])
+    records = reader(files, **options)
     if validation:
         options.update(rows=None, inputs_from=())
-        settings["validation"] = read(validation, **options)
+        settings["validation"] = reader(validation, **options)
     for file, record in zip(files, records, strict=True):
         note(f"Read {file}: {record}")
     if not out:

@@ -10,8 +10,9 @@ from decoupled_narx.data.record import Record
 
 def spread_of(values: Array) -> Array:
     """Each column's standard deviation; zero where it is constant to within rounding."""
-    spread = np.nanstd(values, axis=0)
-    return np.where(spread > 1e-14 * np.nanmax(np.abs(values), axis=0), spread, 0.0)
+    columns = np.ascontiguousarray(values.T)  # sums along rows are several times faster
+    spread = np.nanstd(columns, axis=-1) if np.isnan(columns).any() else columns.std(axis=-1)
+    return np.where(spread > 1e-14 * np.fmax.reduce(np.abs(columns), axis=-1), spread, 0.0)
 
 
 def output_scale(outputs: Array) -> Array:

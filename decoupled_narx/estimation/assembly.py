@@ -1,6 +1,7 @@
 """Putting a trained map together with its records' names, units and ranges, as a model."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -46,6 +47,13 @@ def assemble_model(f: StaticMap, records: Sequence[Record], seen: Segments, loss
         coverage=measure_coverage(f, seen),
     )
     return add_noise_levels(model, records) if f.kind == "coupled" else model
+
+
+def inherit_units(model: Model, start: Model) -> Model:
+    """`model` with the sample time and the units of the `start` that it was trained from."""
+    if start.dt:
+        model = replace(model, dt=start.dt, time_unit=start.time_unit)
+    return replace(model, units={**model.units, **start.units})
 
 
 def _put_origin_at_rest(

@@ -1,4 +1,4 @@
-"""Fitting the coupled polynomial NARX model by linear least squares on the one-step error."""
+"""`fit_coupled`: the coupled polynomial model, by linear least squares on the one-step error."""
 
 from dataclasses import replace
 
@@ -7,6 +7,7 @@ from decoupled_narx.base.limits import MAX_DEGREE, MAX_FITTED_TERMS, check_limit
 from decoupled_narx.data.lags import Lags, LagSpec
 from decoupled_narx.data.record import Records, as_records
 from decoupled_narx.estimation.assembly import assemble_model
+from decoupled_narx.estimation.coupled_states import fit_state_polynomial
 from decoupled_narx.fitting.objective import ONE_STEP, check_samples
 from decoupled_narx.functions.monomials import count_terms
 from decoupled_narx.narx import Model
@@ -22,20 +23,23 @@ from decoupled_narx.starts.terms import SELECTIONS, Selection
 def fit_coupled(
     records: Records,
     *,
-    output_lags: LagSpec,
+    output_lags: LagSpec | None = None,
     input_lags: LagSpec = 0,
+    states: int = 0,
     degree: int = 3,
     selection: Selection | None = None,
     terms: int | None = None,
     rank: int | None = None,
 ) -> Model:
-    """Fit a coupled polynomial NARX model to the one-step error.
+    """Fit a coupled polynomial model: NARX by least squares, or state-space by its free run.
 
     Parameters
     ----------
     records : Record or list of Record
     output_lags, input_lags : int, list or list of lists
-        As for `identify`.
+        As for `identify`. `output_lags` may be left out if there are `states`.
+    states : int
+        The number of hidden states. Such a model keeps all its terms.
     degree : int
         The highest total degree of a term.
     selection : {"forward", "l1"}, optional
@@ -55,7 +59,11 @@ def fit_coupled(
         `refine` can train it further, for example on the free-run error.
     """
     records = as_records(records)
-    lags = Lags.for_record(records[0], output_lags, input_lags)
+    if output_lags is None and not states:
+        raise ValueError("give output_lags, or a number of hidden states")
+    lags = Lags.for_record(
+        records[0], 0 if output_lags is None else output_lags, input_lags, 0, states
+    )
     one_of(selection, "selection", (None, *SELECTIONS))
     size = count_terms(len(lags), whole_number(degree, "degree", 1, MAX_DEGREE))
     check_limit(
@@ -67,6 +75,10 @@ def fit_coupled(
     for name, value in ("terms", terms), ("rank", rank):
         if value is not None:
             whole_number(value, name, 1, size)
+    if states and (selection or terms or rank):
+        raise ValueError("selection, terms and rank need measured regressors, not hidden states")
+    if states:
+        return fit_state_polynomial(records, lags, degree)
     if terms and not selection:
         selection = "forward"
     segments = ONE_STEP.segments(records, lags)

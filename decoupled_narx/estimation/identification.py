@@ -10,19 +10,26 @@ from decoupled_narx.base.arrays import magnitude, whole_number
 from decoupled_narx.base.choices import Family, Init, Loss
 from decoupled_narx.base.threads import single_threaded_blas
 from decoupled_narx.data.lags import LagSpec
-from decoupled_narx.data.record import Records, as_records
-from decoupled_narx.estimation.assembly import assemble_model
+from decoupled_narx.data.record import Record, Records, as_records
+from decoupled_narx.estimation.assembly import assemble_model, inherit_units
 from decoupled_narx.estimation.fit import Fit
 from decoupled_narx.estimation.report import add_search_report
+from decoupled_narx.estimation.search_report import add_contest_report
 from decoupled_narx.fitting.pruning import prune_map
 from decoupled_narx.fitting.stabilization import stabilize
-from decoupled_narx.fitting.training import Training
+from decoupled_narx.fitting.structure import Structure
+from decoupled_narx.fitting.training import Trained, Training
+from decoupled_narx.narx import Model
 from decoupled_narx.optimize.solver import Status
 from decoupled_narx.selection.beam import explore
+from decoupled_narx.selection.contest import Contender, Contest, OutOfTime
 from decoupled_narx.selection.evaluator import Evaluator, Stopped, progress_bar
+from decoupled_narx.selection.final_fit import choose_contender, fit_all_data
+from decoupled_narx.selection.plan import make_plan
 from decoupled_narx.selection.preparation import prepare
 from decoupled_narx.selection.refit import Refit, refit_best
-from decoupled_narx.selection.space import Space, allowed_bases
+from decoupled_narx.selection.search import search
+from decoupled_narx.selection.space import Options, Space
 from decoupled_narx.selection.workers import Clock, checked_jobs, pool
 
 _SEARCH_TIME = 0.7  # the part of a time limit that is not kept for the last fit
@@ -35,13 +42,14 @@ def identify(
     output_lags: LagSpec | None = None,
     input_lags: LagSpec | None = None,
     noise_lags: LagSpec = 0,
+    states: int | None = None,
     branches: int | None = None,
     basis: Family | None = None,
     degree: int | None = None,
     knots: int | None = None,
     loss: Loss | None = None,
     horizon: int = 1,
-    init: Init | None = None,
+    init: Init | Model | None = None,
     shooting: int | bool | None = None,
     shrinkage: float = 1.0,
     prune: bool = False,
@@ -62,6 +70,8 @@ def identify(
         ``output_lags=6`` means y(t-1)…y(t-6), and ``input_lags=4`` means u(t)…u(t-4). A list
         names the lags one by one, and a list of lists gives them per channel. `noise_lags` are
         lags of the one-step error, and work like `output_lags`; there are none by default.
+    states : int, optional
+        The number of hidden states. With some, there are no output lags unless they are given.
     branches : int, optional
         The number of branches; 0 gives a linear model.
     basis : {"polynomial", "spline", "tanh"}, optional
@@ -74,10 +84,12 @@ def identify(
         Whether to minimise the prediction error or the free-run error.
     horizon : int
         How many samples ahead the prediction loss looks.
-    init : str, optional
+    init : str or Model, optional
         How the first branches are found: by a method of `decouple` on the coupled model
         ("hessian", "hessian-polynomial", "jacobian", "jacobian-polynomial", "joint"), by forward
         selection among many directions ("greedy"), or at "random". By default starts are raced.
+        A model is the start itself, and its structure is the default. A coupled one is decoupled
+        through its Jacobian tensor.
     shooting : int or bool, optional
         The segment length for multiple shooting; True for a default length, False for none. By
         default it steps in if one long run diverges or stalls.
@@ -112,29 +124,76 @@ def identify(
     >>> fit.model.simulate([0.5]).round(3)
     array([0.462])
     """
-    began, given = time.time(), as_records(records)
+    began = time.time()
+    given = init.matched(records) if isinstance(init, Model) else as_records(records)
     own = [] if validation is None else as_records([*given, *as_records(validation)])[len(given) :]
-    lags, bases = (output_lags, input_lags, noise_lags), allowed_bases(basis, degree, knots)
-    space = Space.of(given, lags, branches, bases, (loss, horizon, shooting), init)
+    options = Options(
+        output_lags,
+        input_lags,
+        noise_lags,
+        states,
+        branches,
+        basis,
+        degree,
+        knots,
+        loss,
+        horizon,
+        shooting,
+    )
+    space = (
+        Space.around(init, given, options)
+        if isinstance(init, Model)
+        else Space.of(given, options, init)
+    )
     limit = math.inf if time_limit is None else magnitude(time_limit, "time_limit", zero=False)
     clock = Clock(began + _SEARCH_TIME * limit)
     shrinkage, n_jobs = magnitude(shrinkage, "shrinkage"), checked_jobs(n_jobs)
     how = Training(shrinkage=shrinkage, shrink_linear=space.has_open_lags, monitor=clock)
     rng = np.random.default_rng(whole_number(seed, "seed"))
-    data = prepare(given, own, space, magnitude(effort, "effort", zero=False))
-    workers = pool(n_jobs, processes=data.has_many_small_fits and limit > _START_UP)
+    effort = magnitude(effort, "effort", zero=False)
 
+    def finish(trained: Trained, structure: Structure, training: list[Record]) -> Fit:
+        if prune:
+            with suppress(KeyboardInterrupt):
+                trained, structure = prune_map(trained, structure, training, how)
+        f, trained = stabilize(trained, structure, training, how)
+        model = assemble_model(f, training, trained.seen, structure.objective.loss)
+        if isinstance(init, Model):
+            model = inherit_units(model, init)
+        return Fit.of(model, trained, str(structure), given + own)
+
+    if space.states or space.start:
+        plan = make_plan(given, own, space, effort)
+        workers = pool(n_jobs, processes=plan.has_many_small_fits and limit > _START_UP)
+        with single_threaded_blas(), workers, progress_bar(progress) as bar:
+            contest = Contest(plan, how, shooting, clock, workers, bar, rng)
+            chosen, trained = _hold_contest(contest, space, began + limit)
+            fit = finish(trained, chosen.structure, plan.records)
+            return add_contest_report(fit, chosen, contest, space)
+
+    data = prepare(given, own, space, effort)
+    workers = pool(n_jobs, processes=data.has_many_small_fits and limit > _START_UP)
     with single_threaded_blas(), workers, progress_bar(progress) as bar:
         evaluator = Evaluator(data, how, shooting, clock, workers, bar, rng)
         best = _search(evaluator, space, began + limit)
-        trained, structure = best.trained, best.candidate.structure
-        if prune:
-            with suppress(KeyboardInterrupt):
-                trained, structure = prune_map(trained, structure, data.records, how)
-        f, trained = stabilize(trained, structure, data.records, how)
-        model = assemble_model(f, data.records, trained.seen, structure.objective.loss)
-        fit = Fit.of(model, trained, str(structure), given + own)
+        fit = finish(best.trained, best.candidate.structure, data.records)
         return add_search_report(fit, best.candidate, evaluator, space)
+
+
+def _hold_contest(contest: Contest, space: Space, deadline: float) -> tuple[Contender, Trained]:
+    """Search `space` and refit the chosen candidate. After Ctrl-C, take it as it stands."""
+    try:
+        with suppress(OutOfTime):
+            search(contest, space)
+        contest.stopped, contest.clock.deadline = contest.clock(), deadline
+        chosen = choose_contender(contest, space)
+        return chosen, fit_all_data(contest, chosen)
+    except KeyboardInterrupt:
+        if not any(math.isfinite(contender.error) for contender in contest.contenders):
+            raise
+        contest.clock.interrupted, contest.stopped = True, Status.INTERRUPTED
+        chosen = choose_contender(contest, space)
+        return chosen, fit_all_data(contest, chosen)
 
 
 def _search(evaluator: Evaluator, space: Space, deadline: float) -> Refit:

@@ -1,12 +1,10 @@
 """Training a given model further, with its structure kept or pruned."""
 
-from dataclasses import replace
-
 from decoupled_narx.base.arrays import magnitude, whole_number
 from decoupled_narx.base.choices import Loss
 from decoupled_narx.base.threads import single_threaded_blas
 from decoupled_narx.data.record import Record, Records
-from decoupled_narx.estimation.assembly import assemble_model
+from decoupled_narx.estimation.assembly import assemble_model, inherit_units
 from decoupled_narx.estimation.fit import Fit
 from decoupled_narx.fitting.objective import allowed_objectives, check_samples
 from decoupled_narx.fitting.pruning import prune_map
@@ -92,10 +90,7 @@ def refine(
         kind = str(structure)
         if f.kind == "coupled":
             kind = f"coupled (degree {f.degree}), {lags}, {objective} loss"
-        if model.dt:
-            refined = replace(refined, dt=model.dt, time_unit=model.time_unit)
-        refined = replace(refined, units={**refined.units, **model.units})
-        return Fit.of(refined, trained, kind, matched)
+        return Fit.of(inherit_units(refined, model), trained, kind, matched)
 
 
 def _train(

@@ -1,6 +1,7 @@
 """The coefficients of a coupled polynomial as a well-conditioned vector θ."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -24,6 +25,7 @@ class CoupledParameters:
     start: Polynomial
     directions: tuple[Array, ...]
     scale: Array
+    pinned: ClassVar[tuple[int, ...]] = ()  # a coefficient that stays is not part of θ
 
     @classmethod
     def of(cls, start: Polynomial, points: Array, scale: Array) -> "CoupledParameters":

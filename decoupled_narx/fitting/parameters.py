@@ -37,11 +37,15 @@ class Parts(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class DecoupledParameters:
-    """The parameters of a map with `branches` branches from one `basis`."""
+    """The parameters of a map with `branches` branches from one `basis`.
+
+    Training leaves the `pinned` entries of θ as they are.
+    """
 
     frame: Frame
     basis: Basis
     branches: int
+    pinned: tuple[int, ...] = ()
 
     @property
     def scale(self) -> Array:
@@ -144,7 +148,7 @@ class DecoupledParameters:
 
     def with_branches(self, parts: Parts) -> tuple["DecoupledParameters", Array]:
         """The parameters and θ for blocks with another number of branches."""
-        resized = replace(self, branches=len(parts.U))
+        resized = replace(self, branches=len(parts.U), pinned=())
         return resized, resized.join(parts)
 
     @property
@@ -171,13 +175,14 @@ class DecoupledParameters:
         return rows[:-1], rows[-1]
 
     def inactive(self, theta: Array) -> Mask:
-        """The entries of θ that place a branch which is still flat.
+        """The entries of θ that are pinned, or place a branch which is still flat.
 
-        No error depends on them yet, so a penalty would take them straight to zero.
+        No error holds them in place, so a penalty would take them straight to zero.
         """
         marked = np.zeros(len(theta))
         flat, parts = ~self.split(theta).C.any(axis=1), self.split(marked)
         parts.U[flat] = parts.W[:, flat] = 1
+        marked[list(self.pinned)] = 1
         return marked > 0
 
     def derivatives(self, theta: Array, columns: int, segments: Segments) -> MapDerivatives:
@@ -201,7 +206,7 @@ class DecoupledParameters:
             fed_back += linear.ravel()
             return fed_back.reshape(len(w), *linear.shape)
 
-        return MapDerivatives(mixing[:, :columns], evaluate)
+        return MapDerivatives(mixing[:, :columns], evaluate).without(self.pinned)
 
 
 @compiled

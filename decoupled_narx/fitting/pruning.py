@@ -34,7 +34,9 @@ def prune_map(
         segments = trained.problem.segments
         price = np.log(segments.count) * (noise_level(trained.errors) + _EXACT**2)
         for f, smaller in removals(trained, structure):
-            trial = smaller.train(f, records, how, shooting=bool(segments.continues.any()))
+            trial = smaller.train(
+                f, records, how, bool(segments.continues.any()), trained.initial_states
+            )
             rise = (trial.error**2 - trained.error**2) * segments.count
             if rise < price * (structure.n_parameters - smaller.n_parameters):
                 trained, structure, failed = trial.after(trained), smaller, 0
@@ -71,7 +73,7 @@ def remove_regressor(
     rows = np.vstack([a, U])[:, :-1]
     if len(lags) == 1:
         return []
-    removable = np.flatnonzero(~frame.base.any(axis=0))
+    removable = np.flatnonzero(~frame.base.any(axis=0) & ~lags.is_state)
     constraints = [np.zeros((len(rows), len(trained.theta))) for _ in removable]
     for R, regressor in zip(constraints, removable, strict=True):
         np.put_along_axis(R, rows, frame.whitening.matrix[None, regressor], axis=1)

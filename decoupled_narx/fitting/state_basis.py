@@ -7,14 +7,17 @@ step or a penalty weighs all of them alike.
 from dataclasses import replace
 
 import numpy as np
+import scipy.linalg
 
 from decoupled_narx.base.arrays import Array
 from decoupled_narx.data.lags import Lags
+from decoupled_narx.fitting.parameters import DecoupledParameters
 from decoupled_narx.functions.decoupled import DecoupledFunction, StaticMap
 from decoupled_narx.simulation.evaluator import pack
 from decoupled_narx.simulation.recursion import run
 from decoupled_narx.simulation.segments import Segments
 
+_MANY_STATES = 10
 _NARROWEST = 1e-6  # a direction with less spread than this, relative to the widest, is not blown up
 
 
@@ -46,3 +49,25 @@ def move_states(segments: Segments, T: Array, origin: Array) -> Segments:
     count, signals = segments.lags.states, segments.signals.copy()
     signals[:, :count] = (signals[:, :count] - origin) @ T.T
     return replace(segments, signals=signals)
+
+
+def pin_basis(parameters: DecoupledParameters, theta: Array, lags: Lags) -> DecoupledParameters:
+    """`parameters` with s² entries of the linear part held, which fixes the basis of s states.
+
+    The basis ``I + X`` changes the linear part by ``δA = X A − A X`` (with X padded by zeros). The
+    held entries are those that such changes move most independently, by a pivoted QR factorisation.
+    With many states this spares most of a step's work; with few, steps do better without it.
+    """
+    s, frame = lags.states, parameters.frame
+    if s < _MANY_STATES:
+        return parameters
+    A = parameters.pack(theta).inner[: lags.n_computed, :-1]
+    changes = np.zeros((s, s, *A.shape))
+    for i in range(s):
+        changes[i, :, i] += A[:s]
+        changes[:, i, :, i] -= A[:, :s].T
+    to_whitened = np.linalg.pinv(frame.whitening.matrix).T
+    in_theta = np.zeros((s * s, lags.n_computed, len(frame)))
+    in_theta[:, :, :-1] = changes.reshape(s * s, *A.shape) @ to_whitened / frame.scale[:, None]
+    _, order = scipy.linalg.qr(in_theta.reshape(s * s, -1), mode="r", pivoting=True)
+    return replace(parameters, pinned=tuple(order[: s * s].tolist()))

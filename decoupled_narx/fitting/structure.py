@@ -11,17 +11,20 @@ from decoupled_narx.data.record import Record
 from decoupled_narx.data.statistics import output_scale, rms
 from decoupled_narx.fitting.objective import Objective
 from decoupled_narx.fitting.parameterization import parameterize
+from decoupled_narx.fitting.parameters import DecoupledParameters
 from decoupled_narx.fitting.shooting import train_free_run
-from decoupled_narx.fitting.state_basis import change_basis, find_whitening, move_states
+from decoupled_narx.fitting.state_basis import change_basis, find_whitening, move_states, pin_basis
 from decoupled_narx.fitting.training import Trained, Training, train
 from decoupled_narx.functions.basis import Basis
 from decoupled_narx.functions.decoupled import StaticMap
+from decoupled_narx.optimize.solver import Status
 from decoupled_narx.simulation.evaluator import pack
 from decoupled_narx.simulation.initial_state import default_state_samples, start_segments
 from decoupled_narx.simulation.recursion import run
 from decoupled_narx.simulation.segments import Segments, free_run
 from decoupled_narx.simulation.squared_error import SquaredError
 
+_REFRESH = 16  # steps
 _SHORT_RUN = 8  # samples for each hidden state
 _FAR = 100  # an error, relative to the output's spread, at which a run has left the data
 
@@ -56,6 +59,11 @@ class Structure:
         return ", ".join(parts)
 
     @property
+    def is_linear(self) -> bool:
+        """Whether the model is linear."""
+        return self.branches == 0
+
+    @property
     def n_parameters(self) -> int:
         """The number of free parameters, counted as `Model.n_parameters` does."""
         m, n, states = len(self.lags), self.lags.n_computed, self.lags.states
@@ -71,25 +79,50 @@ class Structure:
     ) -> Trained:
         """Train a map on this structure's loss, starting from the nearest one to `f`.
 
-        The hidden `initial_states` of the segments are estimated unless they are given.
+        The hidden `initial_states` of the segments are estimated unless they are given. Hidden
+        states are whitened anew every few steps, since training could otherwise evade the shrinkage
+        by rescaling them.
         """
+        if not self.lags.states or f.kind == "coupled" or shooting:
+            return self._train_once(f, records, how, shooting, initial_states)
+        trained = self._train_once(f, records, how.limit(_REFRESH), shooting, initial_states)
+        for done in range(_REFRESH, how.max_iterations, _REFRESH):
+            if trained.status is not Status.ITERATION_LIMIT:
+                break
+            trained = self.resume(
+                trained, records, how.limit(min(_REFRESH, how.max_iterations - done))
+            )
+        return trained
+
+    def resume(self, trained: Trained, records: Sequence[Record], how: Training) -> Trained:
+        """Go on from where `trained` ended on the same `records`, in fresh coordinates."""
+        shooting = bool(trained.problem.segments.continues.any())
+        how = replace(how, damping=trained.damping)
+        again = self.train(trained.function, records, how, shooting, trained.initial_states)
+        return again.after(trained)
+
+    def _train_once(
+        self,
+        f: StaticMap,
+        records: Sequence[Record],
+        how: Training,
+        shooting: int | bool | None,
+        initial_states: Array | None,
+    ) -> Trained:
         how = replace(how, shrinkage=self.regularization * how.shrinkage)
         segments = typical = self.objective.segments(records, self.lags)
         if self.lags.states:
-            f, segments, typical = _prepare_states(f, records, segments, initial_states)
+            f, segments, typical = prepare_states(f, records, segments, initial_states)
         parameters, theta = parameterize(f, typical, self.basis, self.integrators)
+        if self.lags.states and isinstance(parameters, DecoupledParameters):
+            parameters = pin_basis(parameters, theta, self.lags)
         if self.objective.loss == "simulation":
             return train_free_run(records, segments, parameters, theta, how, shooting)
         error = SquaredError(segments, parameters, free_states=self.lags.states > 0)
         return train(error, parameters, theta, how)
 
-    def resume(self, trained: Trained, records: Sequence[Record], how: Training) -> Trained:
-        """Go on from where `trained` ended on the same `records`, in fresh coordinates."""
-        again = self.train(trained.function, records, how, False, trained.initial_states)
-        return again.after(trained)
 
-
-def _prepare_states(
+def prepare_states(
     f: StaticMap, records: Sequence[Record], segments: Segments, initial_states: Array | None
 ) -> tuple[StaticMap, Segments, Segments]:
     """`f` in white states, `segments` with their initial states, and segments of typical states.
@@ -97,7 +130,7 @@ def _prepare_states(
     The last are short ones if the long run diverges. A coupled map keeps its basis and its zeros.
     """
     lags = segments.lags
-    if initial_states is None:
+    if initial_states is None or not _suit(initial_states, segments):
         segments = start_segments(f, segments, default_state_samples(lags))
     else:
         segments = segments.starting_at(initial_states)
@@ -113,6 +146,11 @@ def _prepare_states(
         move_states(segments, *basis),
         move_states(typical, *basis),
     )
+
+
+def _suit(initial_states: Array, segments: Segments) -> bool:
+    """Whether there is a state for each segment: gaps may cut other lags or losses differently."""
+    return len(initial_states) == len(segments.origins) and bool(np.isfinite(initial_states).all())
 
 
 def _leaves_the_data(f: StaticMap, segments: Segments) -> bool:

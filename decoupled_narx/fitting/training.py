@@ -43,6 +43,8 @@ class Training:
         Multiplies the strength that the data choose; 0 turns shrinkage off.
     shrink_linear : bool
         Whether the linear part shrinks too, which suits lags that are only a guess.
+    damping : float
+        That of the first step.
     constraint : callable, optional
         Its violations are penalised heavily.
     monitor : callable, optional
@@ -53,6 +55,7 @@ class Training:
     tolerance: float = 1e-4
     shrinkage: float = 1.0
     shrink_linear: bool = False
+    damping: float = 1e-3
     constraint: Constraint | None = None
     monitor: Callable[[], Status | None] | None = None
 
@@ -67,7 +70,7 @@ class Trained:
 
     `x` is θ followed by the states. `history` holds the RMS error, relative to the outputs'
     spread, at the start and after each step. `penalty` holds the weights of θ². `work` estimates
-    the seconds that the training takes, without using a clock.
+    the seconds that the training takes, without using a clock. `damping` is the solver's last.
     """
 
     problem: SquaredError
@@ -78,6 +81,7 @@ class Trained:
     penalty: Array
     work: float = 0.0
     last_gram: Array | None = None
+    damping: float = 1e-3
 
     @property
     def theta(self) -> Array:
@@ -156,12 +160,15 @@ def train(error: SquaredError, parameters: MapParameters, x: Array, how: Trainin
         problem = _PenalizedError(error, parameters, how.constraint, prior, equations, np.zeros(p))
         x = problem.fit_states(start)
         del start  # it holds a whole run
-        x, status = _train_in_rounds(problem, x, how)
+        x, status, damping = _train_in_rounds(problem, x, how)
         history = np.sqrt(np.array([*problem.history, error(x).cost]) / count)
     steps = (len(history) + 2) * (1.5 if problem.n_separable else 1)
-    work = steps * step_work(error.segments.lags, len(error.segments.active), p)
+    work = steps * step_work(
+        error.segments.lags, len(error.segments.active), p - len(parameters.pinned)
+    )
     gram = problem.latest.reduced().gram
-    return Trained(error, parameters, x, status, (*history.tolist(),), problem.weights, work, gram)
+    errors = tuple(history.tolist())
+    return Trained(error, parameters, x, status, errors, problem.weights, work, gram, damping)
 
 
 def step_work(lags: Lags, rows: int, parameters: int) -> float:
@@ -172,9 +179,11 @@ def step_work(lags: Lags, rows: int, parameters: int) -> float:
     return float(5e-4 + rows * per_row + 2.4e-11 * (rows * n + 3 * p) * p * p)
 
 
-def _train_in_rounds(problem: "_PenalizedError", x: Array, how: Training) -> tuple[Array, Status]:
+def _train_in_rounds(
+    problem: "_PenalizedError", x: Array, how: Training
+) -> tuple[Array, Status, float]:
     """Alternate between choosing the shrinkage and a few steps, until neither changes anything."""
-    error, parameters, damping = problem.error, problem.parameters, 1e-3
+    error, parameters, damping = problem.error, problem.parameters, how.damping
     shrinkage = Shrinkage.of(parameters, how.shrinkage, linear=how.shrink_linear)
     errors, rounding = error.errors(error.run(x)), _EXACT**2 * error.segments.count
     for _ in range(how.max_iterations + 1):
@@ -199,8 +208,8 @@ def _train_in_rounds(problem: "_PenalizedError", x: Array, how: Training) -> tup
             continue
         is_spent = len(problem.history) >= how.max_iterations
         if solution.status is not Status.ITERATION_LIMIT or is_spent:
-            return x, solution.status
-    return x, Status.ITERATION_LIMIT
+            return x, solution.status, damping
+    return x, Status.ITERATION_LIMIT, damping
 
 
 @dataclass(eq=False)

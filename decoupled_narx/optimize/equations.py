@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 from scipy.linalg import lapack
 
-from decoupled_narx.base.arrays import Array
+from decoupled_narx.base.arrays import Array, Indices
 
 RANK_THRESHOLD = 1e-6  # singular values that come from JᵀJ are accurate to about 1e-8
 _ROUNDING = 1e-14
@@ -100,6 +100,17 @@ class BorderedEquations:
     def is_finite(self) -> bool:
         """Whether no sensitivity has overflowed."""
         return bool(np.isfinite(self.shared.gram.trace() + self.band[:1].sum()))
+
+    def among(self, columns: Indices, size: int) -> "BorderedEquations":
+        """These equations as the `columns` of so many shared unknowns; the rest have no effect."""
+        gram, gradient, border = (
+            np.zeros((size, size)),
+            np.zeros(size),
+            np.zeros((len(self.border), size)),
+        )
+        gram[np.ix_(columns, columns)] = self.shared.gram
+        gradient[columns], border[:, columns] = self.shared.gradient, self.border
+        return replace(self, shared=NormalEquations(gram, gradient), border=border)
 
     def with_local_prior(self, weights: Array, values: Array) -> "BorderedEquations":
         """These equations with the penalty ``Σ weights · values²`` on the local unknowns."""

@@ -6,20 +6,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from decoupled_narx.base.arrays import Array
-from decoupled_narx.data.periodic import average_periods, find_period
 from decoupled_narx.data.record import Record
 from decoupled_narx.data.statistics import output_scale, relative_steps
-from decoupled_narx.fitting.objective import ONE_STEP, TooFewSamplesError, check_samples
+from decoupled_narx.fitting.objective import TooFewSamplesError, check_samples
 from decoupled_narx.fitting.parameterization import check_size
 from decoupled_narx.fitting.structure import Structure
-from decoupled_narx.model.stability import radius
 from decoupled_narx.selection.folds import Fold, make_folds
+from decoupled_narx.selection.plan import average_record, is_unstable, rank_record
 from decoupled_narx.selection.space import Space
-from decoupled_narx.starts.linear import linear_start
 
 _BUDGETS = 12, 70  # the least and the most work, for records of any length
 _LONG = 30_000  # samples, past which a search sees only part of the data
-_UNSTABLE = 1.01  # a pole that noise does not put there
 _SMALL = 20_000  # samples, below which a fit spends much of its time in Python
 _FINE = 0.03  # samples whose outputs are closer than this part of the spread repeat each other
 _SLOW = 0.1  # an output whose steps are less than this part of its spread may integrate
@@ -51,13 +48,13 @@ def prepare(
     given: Sequence[Record], validation: Sequence[Record], space: Space, effort: float
 ) -> Prepared:
     """Prepare the `given` records, and any for `validation`, to search `space` with `effort`."""
-    smallest = Structure(space.lags(1, 0), space.objectives[0], space.branches or 0, space.bases[0])
+    smallest = space.smallest
     check_size(smallest.n_parameters)
     check_samples(smallest.objective.segments(given, smallest.lags), smallest.n_parameters)
 
-    averaged = [_average(record, smallest) for record in given]
+    averaged = [average_record(record, smallest) for record in given]
     # A fixed order makes the model independent of the order in which the records came.
-    records = sorted((record for record, _ in averaged), key=_rank)
+    records = sorted((record for record, _ in averaged), key=rank_record)
     notes = dict.fromkeys(note for _, note in averaged if note)
     distinct, longest = sum(map(len, records)), max(map(len, records))
     lags = space.lags(space.widest, space.widest)
@@ -66,7 +63,7 @@ def prepare(
     made, holds_out = _folds(records, validation, space, smallest, lead)
     if space.is_open and not holds_out:
         notes["There were too few samples to hold any out, so the model is not validated."] = None
-    if not space.n_inputs or _is_unstable(records, space):
+    if not space.n_inputs or is_unstable(records, space):
         made = [replace(fold, ahead=True) for fold in made]
 
     scale = output_scale(np.vstack([record.outputs for record in records]))
@@ -104,34 +101,10 @@ def _folds(
     return [Fold(used, scored, lead)], bool(validation)
 
 
-def _is_unstable(records: list[Record], space: Space) -> bool:
-    """Whether only predictions are wanted, of a plant that needs its controller to stay put."""
-    if any(objective.loss == "simulation" for objective in space.objectives):
-        return False
-    simple = Structure(space.lags(2, 2), ONE_STEP)
-    try:
-        return radius(linear_start(records, simple).A, simple.lags) > _UNSTABLE
-    except TooFewSamplesError:  # too few samples in a row to tell
-        return False
-
-
-def _average(record: Record, smallest: Structure) -> tuple[Record, str]:
-    """One mean period in place of a periodic record. A noise model needs the noise, though."""
-    period = None if smallest.lags.is_noise.any() else find_period(record)
-    if period is None or period < 4 * (smallest.n_parameters + smallest.lags.longest):
-        return record, ""
-    note = f"The input repeats every {period} samples, so the settled periods were averaged."
-    return average_periods(record, period), note
-
-
 def _fold_count(samples: int, space: Space) -> int:
     if samples * space.n_outputs < 3000:
         return 4
     return 2 if samples < 8000 and space.is_open else 1
-
-
-def _rank(record: Record) -> tuple[int, list[float]]:
-    return len(record), np.nan_to_num([*record.outputs[:8].flat, *record.inputs[:8].flat]).tolist()
 
 
 def _can_train(fold: Fold, smallest: Structure) -> bool:

@@ -10,8 +10,12 @@ from decoupled_narx.base.choices import FAMILIES, INITS, Family, Init, Loss
 from decoupled_narx.base.limits import MAX_BRANCHES
 from decoupled_narx.data.lags import ChannelLags, Lags, LagSpec
 from decoupled_narx.data.record import Record
-from decoupled_narx.fitting.objective import Objective, allowed_objectives
+from decoupled_narx.fitting.objective import FREE_RUN, Objective, allowed_objectives
+from decoupled_narx.fitting.structure import Structure
 from decoupled_narx.functions.basis import Basis
+from decoupled_narx.model.definition import Definition
+from decoupled_narx.model.stability import find_integrators
+from decoupled_narx.selection.trials import Origin
 
 _DEGREES, _KNOTS = (2, 3, 5, 7, 9), (3, 7, 15, 31)
 _MANY_GAPS = 0.1  # per sample
@@ -19,11 +23,28 @@ _WIDEST = 48  # the longest lag that a search tries, unless a dead time needs mo
 
 
 @dataclass(frozen=True)
+class Options:
+    """What the user said about the model and its loss, as `identify` takes it."""
+
+    output_lags: LagSpec | None = None
+    input_lags: LagSpec | None = None
+    noise_lags: LagSpec = 0
+    states: int | None = None
+    branches: int | None = None
+    basis: Family | None = None
+    degree: int | None = None
+    knots: int | None = None
+    loss: Loss | None = None
+    horizon: int = 1
+    shooting: int | bool | None = None
+
+
+@dataclass(frozen=True)
 class Space:
     """What may be tried. A field that is None is open.
 
     `bases` lists each allowed family from its smallest member up, and `widest` is the longest
-    lag that an open channel may have.
+    lag that an open channel may have. `start` is a model that the user gave to begin with.
     """
 
     outputs: ChannelLags | None
@@ -35,26 +56,66 @@ class Space:
     bases: tuple[Basis, ...]
     objectives: tuple[Objective, ...]
     init: Init | None
+    states: int = 0
+    start: Origin | None = None
 
     @classmethod
-    def of(
-        cls,
-        records: Sequence[Record],
-        lags: tuple[LagSpec | None, LagSpec | None, LagSpec],
-        branches: int | None,
-        bases: tuple[Basis, ...],
-        losses: tuple[Loss | None, int, int | bool | None],
-        init: Init | None,
-    ) -> "Space":
-        """Check the options against `records`.
-
-        `lags` are those of outputs, inputs and noise; `losses` the loss, horizon and shooting.
-        """
-        (outputs, inputs, noise), (loss, horizon, shooting) = lags, losses
-        given = Lags.for_record(
-            records[0], 1 if outputs is None else outputs, 0 if inputs is None else inputs, noise
+    def around(cls, model: Definition, records: Sequence[Record], options: Options) -> "Space":
+        """The space that starts from `model`, whose structure holds where `options` are silent."""
+        f, lags = model.function, model.lags
+        if options.states not in (None, lags.states):
+            raise ValueError(f"states={options.states}, but the model in init has {lags.states}")
+        basis = Basis.containing(f.branches)
+        if f.kind == "coupled":
+            basis = Basis("polynomial", max(f.degree, 2))
+        options = replace(
+            options,
+            output_lags=lags.outputs if options.output_lags is None else options.output_lags,
+            input_lags=lags.inputs if options.input_lags is None else options.input_lags,
+            noise_lags=lags.noise if options.noise_lags == 0 else options.noise_lags,
+            states=lags.states,
         )
-        one_of(init, "init", (None, *INITS))
+        if options.branches is None and (f.kind == "decoupled" or f.is_affine):
+            options = replace(options, branches=len(f.branches))
+        space = cls.of(records, options, None)
+        if (options.basis, options.degree, options.knots) == (None, None, None):
+            space = replace(space, bases=(basis,))
+        objective = space.objectives[0]
+        structure = Structure(lags, objective, len(f.branches), basis, find_integrators(f, lags))
+        return replace(space, objectives=(objective,), start=Origin(structure, f))
+
+    @classmethod
+    def of(cls, records: Sequence[Record], options: Options, init: Init | None) -> "Space":
+        """Check the `options` and the way to find branches, `init`, against `records`."""
+        outputs, inputs, noise = options.output_lags, options.input_lags, options.noise_lags
+        loss, horizon, shooting = options.loss, options.horizon, options.shooting
+        states, branches = options.states, options.branches
+        bases = allowed_bases(options.basis, options.degree, options.knots)
+        if outputs is None and states:
+            outputs = 0
+        given = Lags.for_record(
+            records[0],
+            1 if outputs is None else outputs,
+            0 if inputs is None else inputs,
+            noise,
+            0 if states is None else states,
+        )
+        if given.states and horizon != 1:
+            raise ValueError(
+                "hidden states are trained on the free run or one step ahead: no horizon"
+            )
+        is_blind = given.states and not any(given.outputs + given.noise)
+        if is_blind and (loss == "prediction" or not given.n_inputs):
+            # Nothing else would bring the measured outputs into a prediction.
+            given, is_blind = replace(given, noise=((1,),) * given.n_outputs), False
+        objectives = _suitable(
+            allowed_objectives(loss, horizon, any(given.noise), shooting), records
+        )
+        if is_blind:
+            objectives = (FREE_RUN,)
+        if init not in (None, *INITS):
+            methods = ", ".join(map(repr, INITS))
+            raise ValueError(f"init must be a model or one of {methods}, not {init!r}")
         if branches is not None:
             branches = whole_number(branches, "branches", 0, MAX_BRANCHES)
         longest, total = max(map(len, records)), sum(map(len, records))
@@ -67,14 +128,20 @@ class Space:
             widest,
             branches,
             bases,
-            _suitable(allowed_objectives(loss, horizon, any(given.noise), shooting), records),
+            objectives,
             init,
+            given.states,
         )
 
     @property
     def n_outputs(self) -> int:
         """The number of outputs."""
         return len(self.noise)
+
+    @property
+    def smallest(self) -> Structure:
+        """The structure that needs the fewest samples."""
+        return Structure(self.lags(1, 0), self.objectives[0], self.branches or 0, self.bases[0])
 
     @property
     def has_open_lags(self) -> bool:
@@ -91,7 +158,7 @@ class Space:
         """The given lags, and otherwise these orders, with each input after its delay."""
         outputs = (self.span(1, order),) * self.n_outputs
         inputs = tuple(self.span(d, input_order + 1) for d in delays or [0] * self.n_inputs)
-        return self.admit(Lags(outputs, inputs, self.noise))
+        return self.admit(Lags(outputs, inputs, self.noise, self.states))
 
     def span(self, first: int, count: int) -> tuple[int, ...]:
         """`count` lags from the `first`, or as many as are allowed."""

@@ -18,6 +18,7 @@ from decoupled_narx.simulation.sensitivities import MapDerivatives
 from decoupled_narx.simulation.squared_error import SquaredError
 
 _STEPS, _HIDDEN_STEPS = 3, 12  # measured outputs are a close guess, and a mean state is not
+_LONG_RUN = 200  # samples; a much shorter run understates the states' spread
 HIDDEN_PRECISION = 0.25  # a hidden state lies within about two of its spreads from the guess
 
 
@@ -46,7 +47,9 @@ def estimate_initial_states(
         return segments
     states = np.zeros(error.n_states)
     if segments.lags.states:
-        states = levenberg_marquardt(_WithPrior(error), states, max_iterations=_HIDDEN_STEPS).value
+        states = levenberg_marquardt(
+            _WithPrior(error), states, tolerance=0.01, max_iterations=_HIDDEN_STEPS, damping=1e-6
+        ).value
     else:
         states = levenberg_marquardt(error, states, max_iterations=_STEPS, damping=1e-10).value
     signals = segments.signals.copy()
@@ -65,7 +68,8 @@ def start_segments(f: StaticMap, segments: Segments, samples: int) -> Segments:
     done, spread = run(pack(f), segments), np.ones(count)
     if done.diverged is None and segments.active.any():
         states = done.signals[segments.active, :count]
-        segments, spread = segments.starting_at(states.mean(axis=0)), output_scale(states)
+        segments = segments.starting_at(states.mean(axis=0))
+        spread = output_scale(states) * np.sqrt(1 + _LONG_RUN / len(states))
     return estimate_initial_states(f, segments, np.concatenate([spread, scale]), samples)
 
 

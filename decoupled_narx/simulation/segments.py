@@ -106,8 +106,9 @@ class Segments:
         """At most `limit` of `rows`, spread over all with no fixed stride."""
         if len(self.rows) <= limit:
             return self.rows
-        golden = np.arange(limit) * (np.sqrt(5) - 1) / 2 % 1
-        return self.rows[np.unique((golden * len(self.rows)).astype(np.int64))]
+        golden, chosen = np.arange(limit) * (np.sqrt(5) - 1) / 2 % 1, np.zeros(len(self.rows), bool)
+        chosen[(golden * len(self.rows)).astype(np.int64)] = True
+        return self.rows[chosen]
 
     def regressors(self, rows: Indices) -> Array:
         """The regressors z at `rows`."""

@@ -9,7 +9,7 @@ row of `direct` derivatives, and weigh its entries by a constant row of `mixing`
 J_t are kept, in a ring that stays in the cache, and only the rows with an error are written out.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +30,22 @@ class MapDerivatives(NamedTuple):
 
     mixing: Array  # (outputs, columns)
     evaluate: Callable[[Array, int, Array], Array]
+    columns: Indices | None = None  # the entries of θ that they stand for, unless the first ones
+
+    def without(self, pinned: Sequence[int]) -> "MapDerivatives":
+        """The derivatives in all but the `pinned` entries of θ."""
+        if not pinned:
+            return self
+        count = self.mixing.shape[1]
+        kept = np.delete(np.arange(count), pinned)
+
+        def evaluate(signals: Array, first: int, direct: Array) -> Array:
+            whole = np.empty((len(direct), count))
+            slopes = self.evaluate(signals, first, whole)
+            direct[:, : len(kept)] = whole[:, kept]
+            return slopes
+
+        return MapDerivatives(self.mixing[:, kept], evaluate, kept)
 
 
 class Layout(NamedTuple):
@@ -81,17 +97,7 @@ def propagate(
                 is_zero = is_error[j] and np.isnan(errors[t - delay[j], source[j] - hidden])
                 for o in range(outputs):
                     weight[o, j] = 0.0 if is_zero else slopes[i, o, j] * gain[j]
-            for at in range(0, padded, simd.WIDTH):
-                shared = simd.load(direct, i * padded + at)
-                for o in range(outputs):
-                    total = simd.multiply_add(
-                        simd.load(mixing, o * padded + at), shared, simd.repeat(0.0)
-                    )
-                    for j in range(count - 1, -1, -1):  # the newest row is needed last
-                        earlier = simd.load(ring, back[np.uint64(j)] + at)
-                        factor = simd.repeat(weight[np.uint64(o), np.uint64(j)])
-                        total = simd.multiply_add(factor, earlier, total)
-                    simd.store(ring, (now * outputs + o) * padded + at, total)
+            _step_ring(ring, now, direct, i, mixing, weight, back)
         else:
             for at in range(0, outputs * padded, simd.WIDTH):
                 simd.store(ring, now * outputs * padded + at, simd.repeat(0.0))
@@ -115,6 +121,41 @@ def propagate(
             segment += 1
         now = now + 1 if now + 1 < depth else 0
     return written
+
+
+@inlined
+def _step_ring(
+    ring: Array, now: int, direct: Array, row: int, mixing: Array, weight: Array, back: Indices
+) -> None:
+    """Set ``ring[now] = mixing ⊙ direct[row] + weight @ (the rows of the ring at back)``.
+
+    Outputs go four at a time while so many are left, which keeps the processor's pipeline full.
+    """
+    (outputs, count), padded, zero = weight.shape, ring.shape[2], simd.repeat(0.0)
+    in_fours = outputs - outputs % 4
+    for at in range(0, padded, simd.WIDTH):
+        shared, here = simd.load(direct, row * padded + at), now * outputs * padded + at
+        for o in range(0, in_fours, 4):
+            a = simd.multiply_add(simd.load(mixing, o * padded + at), shared, zero)
+            b = simd.multiply_add(simd.load(mixing, (o + 1) * padded + at), shared, zero)
+            c = simd.multiply_add(simd.load(mixing, (o + 2) * padded + at), shared, zero)
+            d = simd.multiply_add(simd.load(mixing, (o + 3) * padded + at), shared, zero)
+            for j in range(np.uint64(count)):
+                earlier = simd.load(ring, back[j] + at)
+                a = simd.multiply_add(simd.repeat(weight[np.uint64(o), j]), earlier, a)
+                b = simd.multiply_add(simd.repeat(weight[np.uint64(o + 1), j]), earlier, b)
+                c = simd.multiply_add(simd.repeat(weight[np.uint64(o + 2), j]), earlier, c)
+                d = simd.multiply_add(simd.repeat(weight[np.uint64(o + 3), j]), earlier, d)
+            simd.store(ring, here + o * padded, a)
+            simd.store(ring, here + (o + 1) * padded, b)
+            simd.store(ring, here + (o + 2) * padded, c)
+            simd.store(ring, here + (o + 3) * padded, d)
+        for o in range(in_fours, outputs):
+            a = simd.multiply_add(simd.load(mixing, o * padded + at), shared, zero)
+            for k in range(count - 1, -1, -1):  # the newest row is needed last
+                earlier = simd.load(ring, back[np.uint64(k)] + at)
+                a = simd.multiply_add(simd.repeat(weight[np.uint64(o), np.uint64(k)]), earlier, a)
+            simd.store(ring, here + o * padded, a)
 
 
 @inlined

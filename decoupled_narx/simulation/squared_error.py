@@ -130,8 +130,10 @@ class SquaredError:
     def equations(self, x: Array, done: Run, columns: int | None = None) -> BorderedEquations:
         """The normal equations at `x` in the first `columns` of θ, and in the states."""
         theta = x[: len(x) - self.n_states]
-        p = len(theta) if columns is None else columns
-        gram, local, final_states = self._accumulate(theta, done, p)
+        size = len(theta) if columns is None else columns
+        derivatives = self.parameters.derivatives(theta, size, self.segments)
+        gram, local, final_states = self._accumulate(derivatives, done)
+        p = derivatives.mixing.shape[1]
         count, s, _ = local.shape
         # Each segment's columns of the state block: its own states, then the next segment's.
         blocks = np.zeros((count, 3 * s, s))
@@ -147,23 +149,26 @@ class SquaredError:
         blocks[:, :s] = local[:, :, p:-1]
         state = np.arange(s)
         band = blocks[:, np.arange(2 * s)[:, None] + state, state].transpose(1, 0, 2)
-        return BorderedEquations(
+        equations = BorderedEquations(
             NormalEquations(gram[:p, :p], gram[:p, -1]),
             band.reshape(2 * s, count * s),
             local[:, :, :p].reshape(count * s, p),
             local[:, :, -1].ravel(),
         )
+        return (
+            equations if derivatives.columns is None else equations.among(derivatives.columns, size)
+        )
 
     def blocks(
-        self, theta: Array, done: Run, p: int, final_states: Array | None = None
+        self, derivatives: MapDerivatives, done: Run, final_states: Array | None = None
     ) -> Iterator[Block]:
-        """The errors that count with their J, in `p` columns of θ and in their segment's state.
+        """The errors that count, with J in the p columns of `derivatives` and in the state.
 
         Each block is overwritten by the next. `final_states` (segments, states, p + states) is
         filled with J of the state in which each segment ends.
         """
         errors, lags, layout = self.errors(done), self.segments.lags, self._layout
-        derivatives = self.parameters.derivatives(theta, p, self.segments)
+        p = derivatives.mixing.shape[1]
         (rows, n), width = errors.shape, p + len(self._state[0]) + 1
         length = min(max(_BLOCK_ENTRIES // (n * width), 2 * width // n, 1), rows)
         direct, K = simd.zeros(length, width), simd.zeros(length * n, width)
@@ -181,13 +186,13 @@ class SquaredError:
             if count:
                 yield Block(K[:count, :width], cells[:count])
 
-    def _accumulate(self, theta: Array, done: Run, p: int) -> tuple[Array, Array, Array]:
+    def _accumulate(self, derivatives: MapDerivatives, done: Run) -> tuple[Array, Array, Array]:
         """KᵀK, its rows of the state for each segment, and J of each segment's final state."""
-        count, s = self._state_rows.shape
+        (count, s), p = self._state_rows.shape, derivatives.mixing.shape[1]
         gram, local = np.zeros((p + s + 1, p + s + 1)), np.zeros((count, s, p + s + 1))
         final_states = np.zeros((count if len(self._tied) else 0, s, p + s))
         first_cells = self.segments.bounds[1:] * self.segments.lags.n_outputs
-        for K, cells in self.blocks(theta, done, p, final_states):
+        for K, cells in self.blocks(derivatives, done, final_states):
             product = K.T @ K
             gram += product
             first, last = first_cells.searchsorted(cells[[0, -1]], "right")

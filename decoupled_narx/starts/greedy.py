@@ -12,6 +12,7 @@ from decoupled_narx.simulation.segments import Segments
 from decoupled_narx.simulation.squared_error import SquaredError
 
 TRIAL_WEIGHTS = 240  # all the trial branches together have about this many weights
+_BORROWED = 0.75  # of the trial branches of a model with hidden states
 
 
 def add_best_branches(
@@ -27,6 +28,11 @@ def add_best_branches(
     count = max(min(TRIAL_WEIGHTS // len(structure.basis), 64), 2 * wanted)
     directions = _propose_directions(parameters, f, segments, count, rng)
     W = np.eye(n)[:, rng.integers(n, size=count)]
+    if segments.lags.states and known:
+        # A nonlinearity acts on few mixtures of the states, which the present branches have found.
+        present = old.W / (np.linalg.norm(old.W, axis=0) + 1e-300)
+        borrowed = rng.random(count) < _BORROWED
+        W[:, borrowed] = present[:, rng.integers(known, size=np.count_nonzero(borrowed))]
     trial = _extend(old, _scale_to_data(parameters, directions, rng), W)
     keep = np.arange(structure.branches)
     keep[known:] = known + _select_forward(

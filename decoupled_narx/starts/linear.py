@@ -44,15 +44,25 @@ def regress(z: Array, y: Array, lags: Lags, integrators: tuple[int, ...] = ()) -
 
 
 def change_lags(
-    f: DecoupledFunction, old: Lags, new: Lags, records: Sequence[Record]
+    f: DecoupledFunction,
+    old: Lags,
+    new: Lags,
+    records: Sequence[Record],
+    hidden: Array | None = None,
 ) -> DecoupledFunction:
-    """`f` in the regressors of `new`. Any that it loses are estimated from those that stay."""
+    """`f` in the regressors of `new`. Any that it loses are estimated from those that stay.
+
+    `hidden` holds the hidden states at each sample, if there are any.
+    """
     if old == new:
         return f
     same = (old.channel[:, None] == new.channel) & (old.delay[:, None] == new.delay)
     matrix, offset, lost = same.astype(float), np.zeros(len(old)), ~same.any(axis=1)
+    lost &= ~old.is_noise  # errors are zero on average
     if lost.any():
         signals, bounds = join_records(records, new)
+        if hidden is not None:
+            signals[:, : new.states] = hidden
         usable = [complete_rows(signals, bounds, k, np.ones(len(k), bool)) for k in (old, new)]
         rows = np.flatnonzero(usable[0] & usable[1])
         rows = rows[:: 1 + len(rows) // _ROWS]

@@ -21,36 +21,43 @@ from decoupled_narx.functions.decoupled import DecoupledFunction
 from decoupled_narx.optimize.equations import solve_gram
 from decoupled_narx.starts.linear import regress
 
-_ROWS = 20_000
 _RIDGE = 1e-10  # relative to the signals' variance
 _RADIUS = 0.9995  # poles further out are reflected to within this
 
 
 def subspace_start(records: Sequence[Record], lags: Lags, horizon: int) -> DecoupledFunction:
     """A stable affine map on `lags`, whose hidden states predict `horizon` samples ahead."""
-    share = min(_ROWS / sum(map(len, records)), 1)
-    needed = 2 * max(horizon, lags.longest) + 2
-    heads = [r[: max(int(share * len(r)), 4 * needed)] for r in records if len(r) >= needed]
-    if not heads:
+    signals = estimate_states(records, lags, horizon)
+    rows = [np.arange(lags.longest, len(own)) for own in signals]
+    z = np.vstack([lags.gather(own, at) for own, at in zip(signals, rows, strict=True)])
+    targets = np.vstack([own[lags.longest :, : lags.n_computed] for own in signals])
+    return _reflect_poles(regress(z, targets, lags), lags.states)
+
+
+def estimate_states(records: Sequence[Record], lags: Lags, horizon: int) -> list[Array]:
+    """The channels of each record from sample ``horizon − 1`` on, with hidden states filled in.
+
+    Gaps are interpolated, and each input is taken after its dead time, which is its shortest lag.
+    """
+    dead_times = [min(own, default=0) for own in lags.inputs]
+    needed = 2 * horizon + lags.longest + 1
+    usable = [record for record in records if len(record) >= needed]
+    if not usable:
         raise TooFewSamplesError(
             f"too few samples: {lags.states} hidden states need a record of {needed} samples"
         )
-    signals = [lags.side_by_side(interpolate(r.inputs), interpolate(r.outputs)) for r in heads]
-    measured = slice(lags.states, lags.input_columns.stop)
-    everything = np.vstack(signals)[:, measured]
-    mean, spread = everything.mean(axis=0), output_scale(everything)
-    scaled = [(own[:, measured] - mean) / spread for own in signals]
+    signals = [lags.side_by_side(interpolate(r.inputs), interpolate(r.outputs)) for r in usable]
+    measured = [own[:, lags.states : lags.input_columns.stop].copy() for own in signals]
+    for own in measured:
+        for column, delay in enumerate(dead_times, start=lags.n_outputs):
+            own[:, column] = own[np.maximum(np.arange(len(own)) - delay, 0), column]
+    everything = np.vstack(measured)
+    scaled = [(own - everything.mean(axis=0)) / output_scale(everything) for own in measured]
     to_state = _project_past(scaled, lags, horizon)
-
-    regressors, targets = [], []
     for own, values in zip(signals, scaled, strict=True):
         # Row t holds x(t+1), which follows from the samples up to t.
         own[horizon - 1 :, : lags.states] = _windows(values, horizon) @ to_state
-        rows = np.arange(max(horizon, lags.longest), len(own))
-        regressors.append(lags.gather(own, rows))
-        targets.append(own[rows, : lags.n_computed])
-    f = regress(np.vstack(regressors), np.vstack(targets), lags)
-    return _reflect_poles(f, lags.states)
+    return [own[horizon - 1 :] for own in signals]
 
 
 def _project_past(signals: list[Array], lags: Lags, horizon: int) -> Array:

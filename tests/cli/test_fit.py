@@ -11,6 +11,7 @@ from decoupled_narx.base.choices import FAMILIES, INITS, LOSSES
 from decoupled_narx.cli import main
 from decoupled_narx.io.source import Form
 from decoupled_narx.selection.evaluator import Evaluator
+from tests.planted import planted_record, planted_state_space
 
 SMALL = "--output-lags 2 --input-lags 2 --branches 1 --degree 3 --loss prediction --n-jobs 1"
 FIT = f"fit run.csv --input force --input heat --output position {SMALL}"
@@ -28,6 +29,16 @@ def test_every_keyword_of_the_library_is_an_option():
     assert set(options["basis"].type.choices) == set(FAMILIES)
     assert set(options["loss"].type.choices) == set(LOSSES)
     assert all(init in options["init"].help for init in INITS)
+
+
+def test_a_model_with_states_is_fitted_shown_run_and_refitted(shell):
+    record = planted_record(planted_state_space("tanh", branches=1), 500, noise=0.001)
+    dn.write_csv("run.csv", {"u": record.u[:, 0], "y": record.y})
+    given = "--states 2 --input-lags 0 --branches 1 --basis tanh"
+    shell(f"fit run.csv --input u --output y {given} --out first.json")
+    shell("fit run.csv --init first.json --out second.json")
+    assert "x2(t+1) =" in shell("show second.json").stdout
+    assert shell.json("simulate second.json run.csv --y-init 20")["scores"]["rmse"]["y"] < 0.002
 
 
 def test_the_model_is_that_of_the_library(shell, record):
@@ -119,7 +130,7 @@ def test_ctrl_c_keeps_the_best_model(shell, record, monkeypatch):
         ("--rate inf", "rate must be a positive"),
         ("--encoding klingon", "no encoding 'klingon'"),
         ("--input-lags 400 --branches 400", "parameters are past the limit"),
-        ("--dt 1 --time t", "steps of 0.5, but --dt 1"),
+        ("--dt 1 --time t", "sample time is 0.5, not the given 1"),
         ("--time-limit nan", "--time-limit must be"),
         ("absent.csv", "does not exist"),
         ("model.json", "model.json"),

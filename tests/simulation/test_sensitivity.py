@@ -12,43 +12,67 @@ from decoupled_narx.simulation.squared_error import SquaredError
 from tests.planted import BASES, KINDS, planted_model, planted_record
 
 
-def problem(kind, layout, outputs):
-    model = planted_model(kind, outputs=outputs, noise=2 * (layout == "noise"), branches=2)
+def with_states(model, states):
+    """`model` with its first outputs hidden, and read at lag 1 alone."""
+    lags = model.lags
+    hidden = lags.source < states
+    keep = ~((lags.is_output & hidden & (lags.delay > 1)) | (lags.is_noise & hidden))
+    f = model.function
+    if f.kind == "coupled":
+        terms = ~f.exponents[:, ~keep].any(axis=1)
+        f = dn.Polynomial(f.exponents[terms][:, keep], f.coefficients[:, terms], f.center[keep])
+    else:
+        f = f.substitute(np.eye(len(lags))[:, keep])
+    return dn.Model(dn.Lags(lags.outputs[states:], lags.inputs, lags.noise[states:], states), f)
+
+
+def problem(kind, layout, outputs, states=0):
+    noise = 2 if layout == "noise" else 0
+    model = planted_model(kind, outputs=states + outputs, noise=noise, branches=2)
+    model = with_states(model, states)
     records = [planted_record(model, n, noise=0.2, seed=n) for n in (47, 30)]
     y = records[0].y.copy()
     y.flat[20 * outputs] = np.nan
     records[0] = dn.Record(records[0].u, y)
     measured = segments.one_step(records, model.lags)
     laid_out = {
-        "one-step": measured,
-        "noise": measured,
-        "k-step": segments.k_step(
+        "one-step": lambda: measured,
+        "noise": lambda: measured,
+        "k-step": lambda: segments.k_step(
             measured.signals, model.lags, segments.find_reachable(measured, 3), 3
         ),
-        "free run": segments.free_run(records, model.lags),
-        "observer": replace(segments.free_run(records, model.lags), observer_gain=0.2),
-        "shooting": segments.free_run(records, model.lags, 7),
-        "single samples": segments.free_run(records, model.lags, 1),
-    }[layout]
-    points, scale = np.random.default_rng(0).normal(size=(200, len(model.lags))), [2.0, 0.5]
+        "free run": lambda: segments.free_run(records, model.lags),
+        "observer": lambda: replace(segments.free_run(records, model.lags), observer_gain=0.2),
+        "shooting": lambda: segments.free_run(records, model.lags, 7),
+        "single samples": lambda: segments.free_run(records, model.lags, 1),
+    }[layout]()
+    points = np.random.default_rng(0).normal(size=(200, len(model.lags)))
+    scale = np.resize([2.0, 0.5, 1.3], states + outputs)
     if kind == "coupled":
-        parameters = CoupledParameters.of(model.function, points, np.array(scale[:outputs]))
+        parameters = CoupledParameters.of(model.function, points, scale)
         theta = np.zeros(len(parameters))
     else:
-        frame = Frame.of(points, model.lags, np.array(scale[:outputs]), ())
+        frame = Frame.of(points, model.lags, scale, ())
         parameters = DecoupledParameters(frame, BASES[kind], 2)
         theta = parameters.encode(model.function)
-    error = SquaredError(laid_out, parameters, laid_out.free and layout != "k-step", 3.0)
+    error = SquaredError(
+        laid_out, parameters, states > 0 or (laid_out.free and layout != "k-step"), 3.0
+    )
     return error, np.concatenate([theta, np.random.default_rng(1).normal(0, 0.1, error.n_states)])
 
 
 @pytest.mark.parametrize(
     "layout", ["one-step", "noise", "k-step", "free run", "observer", "shooting", "single samples"]
 )
-@pytest.mark.parametrize(("kind", "outputs"), [*((kind, 2) for kind in KINDS), ("polynomial", 1)])
-def test_step_matches_one_from_finite_differences(kind, layout, outputs, monkeypatch):
+@pytest.mark.parametrize(
+    ("kind", "outputs", "states"),
+    [*((kind, 2, 0) for kind in KINDS), ("polynomial", 1, 0), ("spline", 2, 3), ("coupled", 1, 1)],
+)
+def test_step_matches_one_from_finite_differences(kind, layout, outputs, states, monkeypatch):
+    if states and layout == "k-step":
+        pytest.skip("hidden states are not trained k steps ahead")
     monkeypatch.setattr(squared_error, "_BLOCK_ENTRIES", 1)
-    error, x = problem(kind, layout, outputs)
+    error, x = problem(kind, layout, outputs, states)
 
     def residuals(x):
         done = error.run(x)

@@ -1,0 +1,179 @@
+"""Training and scoring candidates on every split, within a budget of work and of time."""
+
+import math
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from joblib import Parallel
+from tqdm import tqdm
+
+from decoupled_narx.base.arrays import Array
+from decoupled_narx.base.choices import Init
+from decoupled_narx.base.limits import MAX_PARAMETERS
+from decoupled_narx.fitting.structure import Structure
+from decoupled_narx.fitting.training import Training, step_work
+from decoupled_narx.optimize.solver import Status
+from decoupled_narx.selection.criterion import Score, choose, summarize_errors
+from decoupled_narx.selection.plan import Plan
+from decoupled_narx.selection.trials import Job, Origin, Outcome
+from decoupled_narx.selection.workers import Clock, Result, run_jobs
+
+STEPS = 8  # of a candidate's first training
+
+
+class OutOfTime(Exception):
+    """The search has to end with the candidates that it has."""
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """A structure to try: from the maps of a `parent`, from a `given` map, or else by `init`.
+
+    `move` names the change from the parent.
+    """
+
+    structure: Structure
+    parent: "Contender | None" = None
+    given: Origin | None = None
+    init: Init = "greedy"
+    move: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Contender:
+    """An entry with its `outcomes` on every split, after so many `steps` in its own structure."""
+
+    entry: Entry
+    outcomes: Sequence[Outcome]
+    steps: int
+    scale: Array
+
+    @property
+    def structure(self) -> Structure:
+        """What was fitted."""
+        return self.entry.structure
+
+    @property
+    def error(self) -> float:
+        """The held-out RMSE, relative to the outputs' spread."""
+        return self.score.error
+
+    @property
+    def training_error(self) -> float:
+        """The relative RMSE on the training data, in the mean over the splits."""
+        return float(np.mean([outcome.training_error for outcome in self.outcomes])) + 1e-12
+
+    @cached_property
+    def score(self) -> Score:
+        """What the criterion compares."""
+        errors = [outcome.errors for outcome in self.outcomes if outcome.errors is not None]
+        if len(errors) < len(self.outcomes):
+            return Score([np.full((1, len(self.scale)), np.inf)], 1)
+        splits = [summarize_errors(own / self.scale, len(errors)) for own in errors]
+        effective = np.mean([outcome.size for outcome in self.outcomes])
+        size = math.sqrt(effective * max(self.structure.n_parameters, 1))
+        return Score(splits, size)
+
+    @property
+    def responses(self) -> list[Array]:
+        """The scaled response of each split's map to the probe, if there is one."""
+        return [own.response / self.scale for own in self.outcomes if own.response is not None]
+
+    @property
+    def has_converged(self) -> bool:
+        """Whether more steps would change nothing."""
+        return all(outcome.status is not Status.ITERATION_LIMIT for outcome in self.outcomes)
+
+    @property
+    def failure(self) -> str:
+        """Why it failed on some split; empty if it did not."""
+        return next((outcome.failure for outcome in self.outcomes if outcome.failure), "")
+
+
+def best_of(contenders: Sequence[Contender]) -> Contender:
+    """The one that the criterion chooses."""
+    return contenders[choose([contender.score for contender in contenders])]
+
+
+@dataclass
+class Contest:
+    """Fits entries, and keeps all the `contenders`. `stopped` says why a search ended early."""
+
+    plan: Plan
+    how: Training
+    shooting: int | bool | None
+    clock: Clock
+    workers: Parallel
+    bar: tqdm
+    rng: np.random.Generator
+    contenders: list[Contender] = field(default_factory=list)
+    work: float = 0.0
+    stopped: Status | None = None
+    began: float = field(default_factory=time.time)
+
+    @property
+    def spent(self) -> float:
+        """The fraction of the work, or of the time if that is more, that is used."""
+        allowed = max(self.clock.deadline - self.began, 1e-9)
+        return max(self.work / self.plan.budget, (time.time() - self.began) / allowed)
+
+    def affords(self, structure: Structure) -> bool:
+        """Whether the samples and the budget are enough for `structure`."""
+        lags, size, splits = structure.lags, structure.n_parameters, self.plan.splits
+        rows = min(sum(max(len(r) - lags.longest, 0) for r in split.training) for split in splits)
+        work = len(splits) * STEPS * step_work(lags, rows, size)
+        has_samples = size <= min(rows * lags.n_outputs / 2, MAX_PARAMETERS / 2)
+        return has_samples and work < self.plan.budget / 10
+
+    def enter(self, entries: Sequence[Entry], steps: int = STEPS) -> list[Contender]:
+        """Train `entries` for so many `steps` and score them; raise `OutOfTime` if it is up."""
+        if self.clock() and any(math.isfinite(c.error) for c in self.contenders):
+            raise OutOfTime
+        splits = self.plan.splits
+        jobs = [
+            (self.job(entry, self._origin(entry, place), steps), split, self.plan.probe)
+            for entry in entries
+            for place, split in enumerate(splits)
+        ]
+        outcomes = iter(self.each(Job.evaluate, jobs))
+        new = []
+        for entry in entries:
+            goes_on = entry.parent and entry.parent.structure == entry.structure
+            total = steps + entry.parent.steps if entry.parent and goes_on else steps
+            new.append(Contender(entry, [next(outcomes) for _ in splits], total, self.plan.scale))
+        self.contenders += new
+        self.work += sum(outcome.work for contender in new for outcome in contender.outcomes)
+        least = min((contender.error for contender in self.contenders), default=1)
+        self.bar.set_postfix_str(f"best held-out error {100 * least:.3g}%", False)
+        self.bar.update(max(80 * min(self.spent, 1) - self.bar.n, 0))
+        return new
+
+    def advance(self, contenders: list[Contender], steps: int) -> list[Contender]:
+        """`contenders` after so many more `steps`, where those change anything."""
+        moving = [c for c in contenders if not c.has_converged and math.isfinite(c.error)]
+        resting = [contender for contender in contenders if contender not in moving]
+        return resting + self.enter(
+            [Entry(c.structure, c, move=c.entry.move) for c in moving], steps
+        )
+
+    def job(self, entry: Entry, origin: Origin | None, steps: int) -> Job:
+        """The job of training `entry` from `origin` for so many `steps`."""
+        how, seed = replace(self.how, max_iterations=steps), int(self.rng.integers(1 << 31))
+        return Job(entry.structure, origin, entry.init, how, self.shooting, self.plan.effort, seed)
+
+    def each(
+        self, function: Callable[..., Result], jobs: Iterable[tuple[Any, ...]]
+    ) -> list[Result]:
+        """Run `jobs` on the workers.
+
+        The first ones run here, so that loops are compiled only once, and so do any after Ctrl-C.
+        """
+        here = not self.contenders or self.clock.interrupted
+        return run_jobs(None if here else self.workers, function, jobs)
+
+    def _origin(self, entry: Entry, split: int) -> Origin | None:
+        return entry.parent.outcomes[split].result if entry.parent else entry.given

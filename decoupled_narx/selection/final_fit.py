@@ -1,0 +1,88 @@
+"""The end of a search: the chosen structure, trained on all the data from its validated maps."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from decoupled_narx.data.record import Record
+from decoupled_narx.fitting.stabilization import level_tails
+from decoupled_narx.fitting.training import Trained, step_work
+from decoupled_narx.selection.contest import STEPS, Contender, Contest, best_of
+from decoupled_narx.selection.probe import distances_from_median
+from decoupled_narx.selection.space import Space
+from decoupled_narx.selection.trials import Job, Origin
+
+_MOST_STEPS = 120
+_SHARE = 0.3  # of the search's budget
+_FRESH_STARTS = 2
+_TOLERANCE = 2e-5
+
+
+def choose_contender(contest: Contest, space: Space) -> Contender:
+    """The one that the criterion chooses, among those with branches if the user asked for some."""
+    everyone = contest.contenders
+    allowed = [c for c in everyone if c.structure.branches or not space.branches] or everyone
+    fitted = [c for c in allowed if any(outcome.result for outcome in c.outcomes)]
+    if not fitted:
+        raise ValueError(f"no model could be fitted: {allowed[0].failure}")
+    return best_of(fitted)
+
+
+def fit_all_data(contest: Contest, chosen: Contender) -> Trained:
+    """Train from the map of each split, and go on with the one of the least risk.
+
+    The risk is ``√(training error² + d²)``, with d the distance on the probe from the median of the
+    validated maps. So a refit that strays from what was validated is not kept.
+
+    Records so short that they took several splits can be overfitted, so there training stops after
+    as many steps as were validated.
+    """
+    records, structure = contest.plan.records, chosen.structure
+    results = [outcome.result for outcome in chosen.outcomes if outcome.result]
+    one_step = step_work(structure.lags, sum(map(len, records)), structure.n_parameters)
+    steps = min(_MOST_STEPS * contest.plan.effort, _SHARE * contest.plan.budget / one_step)
+    if len(contest.plan.splits) > 1:
+        steps = min(steps, chosen.steps)
+
+    def train(origins: Sequence[Origin | None], steps: int) -> list[Trained]:
+        jobs = [contest.job(chosen.entry, origin, max(steps, 2)) for origin in origins]
+        jobs = [replace(job, how=replace(job.how, tolerance=_TOLERANCE)) for job in jobs]
+        return contest.each(_train, [(job, records) for job in jobs])
+
+    def advance(leaders: list[Trained], steps: int) -> list[Trained]:
+        origins = [Origin(structure, own.function, own.initial_states) for own in leaders]
+        pairs = zip(train(origins, steps), leaders, strict=True)
+        return [later.after(earlier) for later, earlier in pairs]
+
+    def risk(trained: Trained) -> float:
+        probe = contest.plan.probe
+        if probe is None or not math.isfinite(trained.error):
+            return trained.error
+        with np.errstate(all="ignore"):
+            f = level_tails(trained.decoupled, trained.seen)
+            response = probe.errors(f, structure.lags) / contest.plan.scale
+        return math.hypot(trained.error, distances_from_median([response, *chosen.responses])[0])
+
+    first = min(STEPS, round(steps))
+    started = train([replace(result, initial_states=None) for result in results], first)
+    if structure.lags.states and contest.plan.probe and not contest.clock():
+        started += train([None] * _FRESH_STARTS, 3 * STEPS)  # all the data may show a better basin
+    best = min(started, key=risk)
+    if not math.isfinite(best.error):
+        raise ValueError(
+            f"the {structure.objective} error diverges from every start; try another loss"
+        )
+    if steps >= first + 1:
+        best = min([*advance([best], round(steps) - first), best], key=risk)
+    return best
+
+
+def _train(job: Job, records: list[Record]) -> Trained:
+    with np.errstate(all="ignore"):
+        return job.train(records)
+
+
+def _error(trained: Trained) -> float:
+    return trained.error

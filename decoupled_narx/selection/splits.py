@@ -1,0 +1,93 @@
+"""Splitting records into samples to train on and samples to score on.
+
+A model is scored as it will be used: by one unbroken free run from the start of a record. Only the
+samples that training did not see count. Where there are several records, whole ones are held out,
+since stretches of one experiment resemble each other more than the next experiment will.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from decoupled_narx.base.arrays import Array
+from decoupled_narx.data.gaps import bridge_record
+from decoupled_narx.data.lags import Lags
+from decoupled_narx.data.record import Record
+from decoupled_narx.functions.decoupled import StaticMap
+from decoupled_narx.simulation.evaluator import pack
+from decoupled_narx.simulation.initial_state import start_segments
+from decoupled_narx.simulation.recursion import run
+from decoupled_narx.simulation.segments import free_run, one_step
+
+_BLOCKS = 4  # a split holds out one of so many parts
+_LARGEST_SHARE = 0.6  # a record with more of the samples is too much to hold out
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """Records for `training`, and `runs` that are scored from their samples `scored_from` on.
+
+    A run's first `lead` samples give it its state. If `ahead`, the errors are those of one-step
+    prediction, since no free run could stay on course.
+    """
+
+    training: Sequence[Record]
+    runs: Sequence[Record]
+    scored_from: Sequence[int]
+    lead: int
+    ahead: bool = False
+
+    def errors(self, f: StaticMap, lags: Lags) -> Array:
+        """The held-out errors (rows, n) of the map `f`; infinite if its run diverges."""
+        if self.ahead:
+            segments = one_step(self.runs, lags)
+        else:
+            runs = [bridge_record(record, only_smooth=True) for record in self.runs]
+            segments = free_run(runs, lags)
+        done = run(pack(f), start_segments(f, segments, self.lead))
+        pairs = zip(self.runs, self.scored_from, strict=True)
+        counts = np.concatenate([np.arange(len(record)) >= first for record, first in pairs])
+        if done.diverged is not None:
+            return np.full((np.count_nonzero(counts), lags.n_outputs), np.inf)
+        errors = np.full((len(counts), lags.n_outputs), np.nan)
+        errors[segments.source[segments.active]] = (segments.targets - done.outputs)[
+            segments.active
+        ]
+        return errors[counts]
+
+
+def make_splits(records: Sequence[Record], count: int, lead: int) -> list[Split]:
+    """Up to `count` splits, each of which holds out other samples."""
+    lengths = np.array([len(record) for record in records])
+    if lengths.max() <= _LARGEST_SHARE * lengths.sum() and lengths.min() > 2 * lead:
+        groups = min(len(records), _BLOCKS)
+        return [_hold_out_records(records, group, groups, lead) for group in range(groups)][:count]
+    blocks = [3, 1, 2, 0][:count]  # the end first, since it is most like the future
+    return [_hold_out_block(records, block, lead) for block in blocks]
+
+
+def split_off(training: Sequence[Record], validation: Sequence[Record], lead: int) -> Split:
+    """The split that scores on all of `validation`, but for the samples that start each run."""
+    runs = [record for record in validation if len(record) > lead]
+    return Split(training, runs, [lead] * len(runs), lead)
+
+
+def _hold_out_records(records: Sequence[Record], group: int, groups: int, lead: int) -> Split:
+    held = [(place + 1) % groups == group for place in range(len(records))]
+    training = [record for record, out in zip(records, held, strict=True) if not out]
+    return split_off(training, [r for r, out in zip(records, held, strict=True) if out], lead)
+
+
+def _hold_out_block(records: Sequence[Record], block: int, lead: int) -> Split:
+    """The same part of each record is held out, and the parts before and after it train."""
+    training, runs, scored_from = [], [], []
+    for record in records:
+        start, stop = (len(record) * cut // _BLOCKS for cut in (block, block + 1))
+        if stop <= lead or stop == start:
+            training.append(record)
+            continue
+        training += [record[a:b] for a, b in ((0, start), (stop, len(record))) if b - a > lead]
+        runs.append(record[:stop])
+        scored_from.append(max(start, lead))
+    return Split(training, runs, scored_from, lead)
