@@ -100,7 +100,7 @@ def _find_carried_signals(segments: Segments, z: Array, computed: Array) -> tupl
 def _differentiate_map(known: Information, segments: Segments, rows: Indices) -> Array:
     """∂f/∂θ as (rows · outputs, p), in units of the outputs' scales."""
     p = len(known.theta)
-    mixing, evaluate = known.parameters.derivatives(known.theta, p, segments)
+    mixing, evaluate, _ = known.parameters.derivatives(known.theta, p, segments)
     direct = np.zeros((len(rows), p))
     for i, row in enumerate(rows.tolist()):
         evaluate(segments.signals, row, direct[i : i + 1])

@@ -182,7 +182,7 @@ def step_work(lags: Lags, rows: int, parameters: int) -> float:
 def _train_in_rounds(
     problem: "_PenalizedError", x: Array, how: Training
 ) -> tuple[Array, Status, float]:
-    """Alternate between choosing the shrinkage and a few steps, until neither changes anything."""
+    """Choose the shrinkage and take a few steps, in turn, until neither changes anything."""
     error, parameters, damping = problem.error, problem.parameters, how.damping
     shrinkage = Shrinkage.of(parameters, how.shrinkage, linear=how.shrink_linear)
     errors, rounding = error.errors(error.run(x)), _EXACT**2 * error.segments.count

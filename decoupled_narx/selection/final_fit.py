@@ -1,4 +1,4 @@
-"""The end of a search: the chosen structure, trained on all the data from its validated maps."""
+"""The end of a search: the chosen structure, trained on all the data."""
 
 import math
 from collections.abc import Sequence
@@ -82,7 +82,3 @@ def fit_all_data(contest: Contest, chosen: Contender) -> Trained:
 def _train(job: Job, records: list[Record]) -> Trained:
     with np.errstate(all="ignore"):
         return job.train(records)
-
-
-def _error(trained: Trained) -> float:
-    return trained.error

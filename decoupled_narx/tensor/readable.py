@@ -85,7 +85,7 @@ def _share_linear_part(
     for extra in range(spare + 1):
         if (n - extra) * (m - extra) < r or extra >= min(n, m):
             return None
-        starts, steps = (1, 1) if extra == 0 else (8, 20)  # with none, the equations are linear
+        starts, steps = (1, 1) if extra == 0 else (40, 20)  # with none, the equations are linear
         for slopes in rng.standard_normal((starts, r)) * size:
             # Gauss–Newton steps on the singular values past the first `extra`.
             for _ in range(steps):

@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import decoupled_narx as dn
-from decoupled_narx.data.lags import side_by_side
 from decoupled_narx.data.record import default_names
 from tests.planted import planted_model, planted_record
 
@@ -99,7 +98,8 @@ def test_the_errors_are_not_named_like_a_signal():
 def test_a_record_lays_its_signals_out_as_the_lags_read_them():
     record = dn.Record([[1, 2], [3, 4]], [5, 6])
     lags = dn.Lags.for_record(record, 1, [[0], [1]], 1)
-    assert lags.gather(side_by_side(record), np.array([1])).tolist() == [[5, 3, 2, 0]]
+    signals = lags.side_by_side(record.inputs, record.outputs)
+    assert lags.gather(signals, np.array([1])).tolist() == [[5, 3, 2, 0]]
 
 
 def test_one_nan_drops_only_the_rows_that_touch_it():
