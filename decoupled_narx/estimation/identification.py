@@ -20,14 +20,14 @@ from decoupled_narx.fitting.stabilization import stabilize
 from decoupled_narx.fitting.structure import Structure
 from decoupled_narx.fitting.training import Trained, Training
 from decoupled_narx.narx import Model
-from decoupled_narx.optimize.solver import Status
 from decoupled_narx.selection.beam import explore
-from decoupled_narx.selection.contest import Contender, Contest, OutOfTime
-from decoupled_narx.selection.evaluator import Evaluator, Stopped, progress_bar
-from decoupled_narx.selection.final_fit import choose_contender, fit_all_data
+from decoupled_narx.selection.contest import Contest
+from decoupled_narx.selection.evaluator import Evaluator
+from decoupled_narx.selection.final_fit import refit_chosen
 from decoupled_narx.selection.plan import make_plan
 from decoupled_narx.selection.preparation import prepare
-from decoupled_narx.selection.refit import Refit, refit_best
+from decoupled_narx.selection.refit import refit_best
+from decoupled_narx.selection.runner import progress_bar
 from decoupled_narx.selection.search import search
 from decoupled_narx.selection.space import Options, Space
 from decoupled_narx.selection.workers import Clock, checked_jobs, pool
@@ -166,45 +166,19 @@ def identify(
         plan = make_plan(given, own, space, effort)
         workers = pool(n_jobs, processes=plan.has_many_small_fits and limit > _START_UP)
         with single_threaded_blas(), workers, progress_bar(progress) as bar:
-            contest = Contest(plan, how, shooting, clock, workers, bar, rng)
-            chosen, trained = _hold_contest(contest, space, began + limit)
+            contest = Contest(plan.budget, how, shooting, clock, workers, bar, rng, plan=plan)
+            chosen, trained = contest.search_and_refit(
+                lambda: search(contest, space), lambda: refit_chosen(contest, space), began + limit
+            )
             fit = finish(trained, chosen.structure, plan.records)
             return add_contest_report(fit, chosen, contest, space)
 
     data = prepare(given, own, space, effort)
     workers = pool(n_jobs, processes=data.has_many_small_fits and limit > _START_UP)
     with single_threaded_blas(), workers, progress_bar(progress) as bar:
-        evaluator = Evaluator(data, how, shooting, clock, workers, bar, rng)
-        best = _search(evaluator, space, began + limit)
+        evaluator = Evaluator(data.budget, how, shooting, clock, workers, bar, rng, data=data)
+        best = evaluator.search_and_refit(
+            lambda: explore(evaluator, space), lambda: refit_best(evaluator, space), began + limit
+        )
         fit = finish(best.trained, best.candidate.structure, data.records)
         return add_search_report(fit, best.candidate, evaluator, space)
-
-
-def _hold_contest(contest: Contest, space: Space, deadline: float) -> tuple[Contender, Trained]:
-    """Search `space` and refit the chosen candidate. After Ctrl-C, take it as it stands."""
-    try:
-        with suppress(OutOfTime):
-            search(contest, space)
-        contest.stopped, contest.clock.deadline = contest.clock(), deadline
-        chosen = choose_contender(contest, space)
-        return chosen, fit_all_data(contest, chosen)
-    except KeyboardInterrupt:
-        if not any(math.isfinite(contender.error) for contender in contest.contenders):
-            raise
-        contest.clock.interrupted, contest.stopped = True, Status.INTERRUPTED
-        chosen = choose_contender(contest, space)
-        return chosen, fit_all_data(contest, chosen)
-
-
-def _search(evaluator: Evaluator, space: Space, deadline: float) -> Refit:
-    """Explore `space` and refit the best candidate. After Ctrl-C, take it as it stands."""
-    try:
-        with suppress(Stopped):
-            explore(evaluator, space)
-        evaluator.stopped, evaluator.clock.deadline = evaluator.clock(), deadline
-        return refit_best(evaluator, space)
-    except KeyboardInterrupt:
-        if not any(math.isfinite(candidate.error) for candidate in evaluator.candidates):
-            raise
-        evaluator.clock.interrupted, evaluator.stopped = True, Status.INTERRUPTED
-        return refit_best(evaluator, space)

@@ -4,19 +4,19 @@ import math
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-Runner = TypeVar("Runner")
+Candidate = TypeVar("Candidate")
 
 
 def successive_halving(
-    runners: Sequence[Runner],
-    advance: Callable[[list[Runner], int], list[Runner]],
-    loss: Callable[[Runner], float],
+    candidates: Sequence[Candidate],
+    advance: Callable[[list[Candidate], int], list[Candidate]],
+    loss: Callable[[Candidate], float],
     steps: int,
     *,
     factor: int = 2,
     rounds: int = 2,
-) -> list[Runner]:
-    """The `runners` that are left after so many `rounds`, the best first.
+) -> list[Candidate]:
+    """The `candidates` that are left after so many `rounds`, the best first.
 
     Each round keeps the 1 / `factor` with the least `loss`, and has `advance` take them on by twice
     as many steps as the round before. The first takes `steps`.
@@ -25,7 +25,7 @@ def successive_halving(
     >>> successive_halving([8.0, 16.0, 64.0, 32.0], halve, float, 2)
     [1.0]
     """
-    left = sorted(runners, key=loss)
+    left = sorted(candidates, key=loss)
     for round_ in range(rounds):
         best = left[: math.ceil(len(left) / factor)]
         left = sorted(advance(best, steps * 2**round_), key=loss)

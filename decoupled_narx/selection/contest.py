@@ -1,32 +1,24 @@
-"""Training and scoring candidates on every split, within a budget of work and of time."""
+"""Training and scoring candidates on every split."""
 
 import math
-import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
-from joblib import Parallel
-from tqdm import tqdm
 
 from decoupled_narx.base.arrays import Array
 from decoupled_narx.base.choices import Init
 from decoupled_narx.base.limits import MAX_PARAMETERS
 from decoupled_narx.fitting.structure import Structure
-from decoupled_narx.fitting.training import Training, step_work
+from decoupled_narx.fitting.training import step_work
 from decoupled_narx.optimize.solver import Status
 from decoupled_narx.selection.criterion import Score, choose, summarize_errors
 from decoupled_narx.selection.plan import Plan
+from decoupled_narx.selection.runner import Runner
 from decoupled_narx.selection.trials import Job, Origin, Outcome
-from decoupled_narx.selection.workers import Clock, Result, run_jobs
 
 STEPS = 8  # of a candidate's first training
-
-
-class OutOfTime(Exception):
-    """The search has to end with the candidates that it has."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,27 +91,12 @@ def best_of(contenders: Sequence[Contender]) -> Contender:
     return contenders[choose([contender.score for contender in contenders])]
 
 
-@dataclass
-class Contest:
-    """Fits entries, and keeps all the `contenders`. `stopped` says why a search ended early."""
+@dataclass(kw_only=True)
+class Contest(Runner):
+    """Fits entries, and keeps all the `contenders`."""
 
     plan: Plan
-    how: Training
-    shooting: int | bool | None
-    clock: Clock
-    workers: Parallel
-    bar: tqdm
-    rng: np.random.Generator
     contenders: list[Contender] = field(default_factory=list)
-    work: float = 0.0
-    stopped: Status | None = None
-    began: float = field(default_factory=time.time)
-
-    @property
-    def spent(self) -> float:
-        """The fraction of the work, or of the time if that is more, that is used."""
-        allowed = max(self.clock.deadline - self.began, 1e-9)
-        return max(self.work / self.plan.budget, (time.time() - self.began) / allowed)
 
     def affords(self, structure: Structure) -> bool:
         """Whether the samples and the budget are enough for `structure`."""
@@ -127,12 +104,11 @@ class Contest:
         rows = min(sum(max(len(r) - lags.longest, 0) for r in split.training) for split in splits)
         work = len(splits) * STEPS * step_work(lags, rows, size)
         has_samples = size <= min(rows * lags.n_outputs / 2, MAX_PARAMETERS / 2)
-        return has_samples and work < self.plan.budget / 10
+        return has_samples and work < self.budget / 10
 
     def enter(self, entries: Sequence[Entry], steps: int = STEPS) -> list[Contender]:
         """Train `entries` for so many `steps` and score them; raise `OutOfTime` if it is up."""
-        if self.clock() and any(math.isfinite(c.error) for c in self.contenders):
-            raise OutOfTime
+        self.check_time()
         splits = self.plan.splits
         jobs = [
             (self.job(entry, self._origin(entry, place), steps), split, self.plan.probe)
@@ -146,10 +122,8 @@ class Contest:
             total = steps + entry.parent.steps if entry.parent and goes_on else steps
             new.append(Contender(entry, [next(outcomes) for _ in splits], total, self.plan.scale))
         self.contenders += new
-        self.work += sum(outcome.work for contender in new for outcome in contender.outcomes)
-        least = min((contender.error for contender in self.contenders), default=1)
-        self.bar.set_postfix_str(f"best held-out error {100 * least:.3g}%", False)
-        self.bar.update(max(80 * min(self.spent, 1) - self.bar.n, 0))
+        work = sum(outcome.work for contender in new for outcome in contender.outcomes)
+        self.count([contender.error for contender in new], work)
         return new
 
     def advance(self, contenders: list[Contender], steps: int) -> list[Contender]:
@@ -164,16 +138,6 @@ class Contest:
         """The job of training `entry` from `origin` for so many `steps`."""
         how, seed = replace(self.how, max_iterations=steps), int(self.rng.integers(1 << 31))
         return Job(entry.structure, origin, entry.init, how, self.shooting, self.plan.effort, seed)
-
-    def each(
-        self, function: Callable[..., Result], jobs: Iterable[tuple[Any, ...]]
-    ) -> list[Result]:
-        """Run `jobs` on the workers.
-
-        The first ones run here, so that loops are compiled only once, and so do any after Ctrl-C.
-        """
-        here = not self.contenders or self.clock.interrupted
-        return run_jobs(None if here else self.workers, function, jobs)
 
     def _origin(self, entry: Entry, split: int) -> Origin | None:
         return entry.parent.outcomes[split].result if entry.parent else entry.given

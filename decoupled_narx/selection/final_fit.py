@@ -20,7 +20,13 @@ _FRESH_STARTS = 2
 _TOLERANCE = 2e-5
 
 
-def choose_contender(contest: Contest, space: Space) -> Contender:
+def refit_chosen(contest: Contest, space: Space) -> tuple[Contender, Trained]:
+    """The contender that the criterion chooses, and its training on all the data."""
+    chosen = _choose_contender(contest, space)
+    return chosen, _fit_all_data(contest, chosen)
+
+
+def _choose_contender(contest: Contest, space: Space) -> Contender:
     """The one that the criterion chooses, among those with branches if the user asked for some."""
     everyone = contest.contenders
     allowed = [c for c in everyone if c.structure.branches or not space.branches] or everyone
@@ -30,7 +36,7 @@ def choose_contender(contest: Contest, space: Space) -> Contender:
     return best_of(fitted)
 
 
-def fit_all_data(contest: Contest, chosen: Contender) -> Trained:
+def _fit_all_data(contest: Contest, chosen: Contender) -> Trained:
     """Train from the map of each split, and go on with the one of the least risk.
 
     The risk is ``√(training error² + d²)``, with d the distance on the probe from the median of the

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from decoupled_narx.data.lags import ChannelLags
 from decoupled_narx.fitting.structure import Structure
 from decoupled_narx.selection.contest import Contender, Entry
 from decoupled_narx.selection.space import Space
@@ -35,7 +34,7 @@ def _larger(now: Structure, space: Space) -> Iterator[tuple[str, Structure]]:
     def longer(lags: tuple[int, ...]) -> tuple[int, ...]:
         return lags and space.span(lags[0], len(lags) + 1 + len(lags) // 3)
 
-    yield "more input lags", _with_lags(now, space, inputs=longer)
+    yield "more input lags", _with_input_lags(now, space, longer)
     if now.branches == 0:
         return
     if space.branches is None:
@@ -49,7 +48,7 @@ def _larger(now: Structure, space: Space) -> Iterator[tuple[str, Structure]]:
 
 
 def _smaller(now: Structure, space: Space) -> Iterator[tuple[str, Structure]]:
-    yield "fewer input lags", _with_lags(now, space, inputs=_shorter)
+    yield "fewer input lags", _with_input_lags(now, space, _shorter)
     if now.branches == 0:
         return
     if now.regularization < _MOST_REGULARIZATION:
@@ -61,18 +60,10 @@ def _smaller(now: Structure, space: Space) -> Iterator[tuple[str, Structure]]:
         yield "coarser basis", replace(now, basis=coarser[-1])
 
 
-def _with_lags(
-    now: Structure, space: Space, outputs: Change | None = None, inputs: Change | None = None
-) -> Structure:
-    """`now` with these changes to the lags of each channel that the user left open."""
-    lags = replace(
-        now.lags, outputs=_each(outputs, now.lags.outputs), inputs=_each(inputs, now.lags.inputs)
-    )
+def _with_input_lags(now: Structure, space: Space, change: Change) -> Structure:
+    """`now` with this `change` to the lags of each input, if the user left them open."""
+    lags = replace(now.lags, inputs=tuple(map(change, now.lags.inputs)))
     return replace(now, lags=space.admit(lags))
-
-
-def _each(change: Change | None, channels: ChannelLags) -> ChannelLags:
-    return tuple(map(change, channels)) if change else channels
 
 
 def _shorter(lags: tuple[int, ...]) -> tuple[int, ...]:

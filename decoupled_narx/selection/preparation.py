@@ -1,4 +1,4 @@
-"""Getting records ready for a search: checks, averaged periods, folds and a budget."""
+"""The plan of a beam search: its folds and its budget."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,11 +8,15 @@ import numpy as np
 from decoupled_narx.base.arrays import Array
 from decoupled_narx.data.record import Record
 from decoupled_narx.data.statistics import output_scale, relative_steps
-from decoupled_narx.fitting.objective import TooFewSamplesError, check_samples
-from decoupled_narx.fitting.parameterization import check_size
 from decoupled_narx.fitting.structure import Structure
 from decoupled_narx.selection.folds import Fold, make_folds
-from decoupled_narx.selection.plan import average_record, is_unstable, rank_record
+from decoupled_narx.selection.readiness import (
+    NOT_VALIDATED,
+    can_train,
+    is_unstable,
+    ready_records,
+    validation_lead,
+)
 from decoupled_narx.selection.space import Space
 
 _BUDGETS = 12, 70  # the least and the most work, for records of any length
@@ -49,20 +53,14 @@ def prepare(
 ) -> Prepared:
     """Prepare the `given` records, and any for `validation`, to search `space` with `effort`."""
     smallest = space.smallest
-    check_size(smallest.n_parameters)
-    check_samples(smallest.objective.segments(given, smallest.lags), smallest.n_parameters)
-
-    averaged = [average_record(record, smallest) for record in given]
-    # A fixed order makes the model independent of the order in which the records came.
-    records = sorted((record for record, _ in averaged), key=rank_record)
-    notes = dict.fromkeys(note for _, note in averaged if note)
+    records, notes = ready_records(given, smallest)
     distinct, longest = sum(map(len, records)), max(map(len, records))
     lags = space.lags(space.widest, space.widest)
     lead = max(min(lags.longest + 16, longest // 4), smallest.lags.longest)
 
     made, holds_out = _folds(records, validation, space, smallest, lead)
     if space.is_open and not holds_out:
-        notes["There were too few samples to hold any out, so the model is not validated."] = None
+        notes.append(NOT_VALIDATED)
     if not space.n_inputs or is_unstable(records, space):
         made = [replace(fold, ahead=True) for fold in made]
 
@@ -89,14 +87,11 @@ def _folds(
     samples = sum(map(len, records))
     if not validation and (space.is_open or len(space.objectives) > 1):
         made = make_folds(records, _fold_count(samples, space), lead)
-        if usable := [fold for fold in made if _can_train(fold, smallest)]:
+        if usable := [fold for fold in made if can_train(fold.training, fold.held_out, smallest)]:
             return usable, True
     used = make_folds(records, 1, lead)[0].training if samples > _LONG else records
     if validation:
-        longest, least = max(map(len, validation)), 2 * smallest.lags.longest + 2
-        if longest < least:
-            raise ValueError(f"validation needs a record of {least} samples or more, not {longest}")
-        lead = min(lead, longest // 2)
+        lead = validation_lead(validation, smallest, lead)
     scored = [record for record in validation or used if len(record) > lead]
     return [Fold(used, scored, lead)], bool(validation)
 
@@ -105,16 +100,3 @@ def _fold_count(samples: int, space: Space) -> int:
     if samples * space.n_outputs < 3000:
         return 4
     return 2 if samples < 8000 and space.is_open else 1
-
-
-def _can_train(fold: Fold, smallest: Structure) -> bool:
-    if not fold.training or not fold.held_out:
-        return False
-    try:
-        check_samples(
-            smallest.objective.segments(fold.training, smallest.lags), smallest.n_parameters
-        )
-        smallest.objective.segments(fold.held_out, smallest.lags)
-    except TooFewSamplesError:
-        return False
-    return True
