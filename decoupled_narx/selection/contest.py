@@ -54,11 +54,6 @@ class Contender:
         """The held-out RMSE, relative to the outputs' spread."""
         return self.score.error
 
-    @property
-    def training_error(self) -> float:
-        """The relative RMSE on the training data, in the mean over the splits."""
-        return float(np.mean([outcome.training_error for outcome in self.outcomes])) + 1e-12
-
     @cached_property
     def score(self) -> Score:
         """What the criterion compares."""

@@ -16,7 +16,6 @@ from decoupled_narx.selection.space import Space
 _LINES = 2  # that go on in the first round
 _PROGRESS = 0.01  # the least margin over a line's head that counts
 _BEHIND = 1.5  # a line with this many times the least error will not catch up
-_SAMPLES_PER_PARAMETER = 20  # from which a lower training error is no mere overfitting
 
 
 def search(contest: Contest, space: Space) -> None:
@@ -37,8 +36,6 @@ def _improve(contest: Contest, space: Space, head: Contender) -> Contender | Non
     """The best neighbour of `head`, if one beats it.
 
     The move that led to `head` is tried first, then the larger structures, and last the smaller.
-    Where samples abound, a few rare events make the held-out error the noisier guide. There a
-    larger structure also takes over if it lowers the training error.
     """
     larger, smaller = propose_larger(head, space), propose_smaller(head, space)
     again = [entry for entry in larger + smaller if entry.move == head.entry.move]
@@ -51,10 +48,6 @@ def _improve(contest: Contest, space: Space, head: Contender) -> Contender | Non
         best = best_of([head, *tried])
         if best.score.margin(head.score) > _PROGRESS:
             return best
-        best = min([head, *tried], key=_training_error)
-        gain = math.log(head.training_error / best.training_error) if best is not head else 0
-        if entries is larger and gain > _PROGRESS and _has_ample_samples(contest, best):
-            return best
     return None
 
 
@@ -66,24 +59,10 @@ def _race(contest: Contest, entries: Sequence[Entry], *, always: bool = False) -
     if not affordable:
         return []
     started = contest.enter(affordable)
-    is_ample = all(_has_ample_samples(contest, contender) for contender in started)
-    loss = _training_error if is_ample else _error
-    leaders = successive_halving(started, contest.advance, loss, 2 * STEPS, factor=3, rounds=1)
+    leaders = successive_halving(started, contest.advance, _error, 2 * STEPS, factor=3, rounds=1)
     continued = {leader.entry.parent for leader in leaders} | set(leaders)
     return sorted([*leaders, *(c for c in started if c not in continued)], key=_error)
 
 
-def _has_ample_samples(contest: Contest, contender: Contender) -> bool:
-    """Whether one split is enough, with many samples for each parameter and a like error."""
-    split, *others = contest.plan.splits
-    samples = sum(map(len, split.training))
-    is_alike = contender.error < 2 * contender.training_error
-    return not others and is_alike and samples > _SAMPLES_PER_PARAMETER * contender.score.size
-
-
 def _error(contender: Contender) -> float:
     return contender.error
-
-
-def _training_error(contender: Contender) -> float:
-    return contender.training_error

@@ -38,13 +38,11 @@ class Origin:
 class Outcome:
     """Where a training ended, and its held-out `errors` (rows, n), which are None if it failed.
 
-    `training_error` is relative to the outputs' spread, and `size` counts effective parameters.
-    `response` is what the map does on the search's probe.
+    `size` counts effective parameters, and `response` is what the map does on the search's probe.
     """
 
     result: Origin | None
     errors: Array | None
-    training_error: float
     size: float
     status: Status
     work: float
@@ -70,11 +68,11 @@ class Job:
             with np.errstate(all="ignore"):
                 trained = self.train(split.training)
                 if trained.status is Status.DIVERGED:
-                    return Outcome(None, None, np.inf, 1, trained.status, trained.work, "diverged")
+                    return Outcome(None, None, 1, trained.status, trained.work, "diverged")
                 f, lags = level_tails(trained.decoupled, trained.seen), self.structure.lags
                 errors, response = split.errors(f, lags), probe.errors(f, lags) if probe else None
         except (DivergenceError, np.linalg.LinAlgError, TooFewSamplesError) as error:
-            return Outcome(None, None, np.inf, 1, Status.DIVERGED, _SCORING_WORK, str(error))
+            return Outcome(None, None, 1, Status.DIVERGED, _SCORING_WORK, str(error))
         result = Origin(self.structure, trained.decoupled, trained.initial_states)
         size = (
             self.structure.n_parameters
@@ -82,9 +80,7 @@ class Job:
             else trained.effective_parameters
         )
         work = trained.work + _SCORING_WORK
-        return Outcome(
-            result, errors, trained.error, max(size, 1), trained.status, work, response=response
-        )
+        return Outcome(result, errors, max(size, 1), trained.status, work, response=response)
 
     def train(self, records: Sequence[Record]) -> Trained:
         """Find a start on `records`, and train from it."""
