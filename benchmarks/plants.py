@@ -1,4 +1,4 @@
-"""Simulated plants that no default was tuned on. Each maps an input to an output, from rest."""
+"""Simulated plants. Each maps an input to an output, from rest."""
 
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
