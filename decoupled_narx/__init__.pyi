@@ -5,6 +5,7 @@ from . import systems as systems
 from .analysis.scores import fit_percent as fit_percent
 from .analysis.scores import rmse as rmse
 from .analysis.scores import score as score
+from .data import memory as memory
 from .data.lags import Lags as Lags
 from .data.record import Record as Record
 from .estimation.coupled import fit_coupled as fit_coupled

@@ -18,7 +18,7 @@ from decoupled_narx.display.summary import summarize
 from decoupled_narx.functions.decoupled import StaticMap
 from decoupled_narx.model import expansion
 from decoupled_narx.model.definition import Definition
-from decoupled_narx.simulation.arguments import as_inputs, as_outputs
+from decoupled_narx.simulation.arguments import as_inputs, as_outputs, history_of
 from decoupled_narx.simulation.filter_prediction import predict_filtered, trace_filtered
 from decoupled_narx.simulation.filtering import FilterForm
 from decoupled_narx.simulation.running import Simulator
@@ -135,7 +135,8 @@ class Model(Definition):
             exactly that many they are used as they are; more may settle the state. Without it
             the run starts from rest, with every earlier input and output at zero. Where training
             never came near zero, it starts at the equilibrium for its first input instead (an
-            integrator, at its training mean), which is logged.
+            integrator, at its training mean), which is logged. Memory elements start virgin, or
+            where a record's `history` left them; `y_init` can show that they start in mid-loop.
         n_samples : int, optional
             The length of the run of a model without inputs.
 
@@ -151,7 +152,7 @@ class Model(Definition):
         """
         inputs = as_inputs(self, u, n_samples)
         known = None if y_init is None else as_outputs(self, y_init, "y_init")
-        return self.shape_outputs(self._simulator.simulate(inputs, known))
+        return self.shape_outputs(self._simulator.simulate(inputs, known, history_of(self, u)))
 
     def predict(self, record: Record, horizon: int = 1) -> Array:
         """Predict each output from the outputs measured up to `horizon` samples earlier.

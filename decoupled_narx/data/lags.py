@@ -1,12 +1,13 @@
 """Which signals a model looks at, and how far back.
 
-Signals are stored side by side as channels [x, y, u, e]: hidden states, outputs, inputs and
-one-step errors. The regressor vector z lists their lagged values in that order, channel by channel.
-The map computes the channels [x, y]. What it computes at sample t is x(t+1) and y(t), so the
-regressor x(t) is that channel at lag 1.
+Signals are stored side by side as channels [x, y, u, m, e]: hidden states, outputs, inputs, memory
+elements and one-step errors. The regressor vector z lists their lagged values in that order,
+channel by channel. The map computes the channels [x, y]. What it computes at sample t is x(t+1) and
+y(t), so the regressor x(t) is that channel at lag 1. The inputs alone drive the memory elements.
 """
 
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -15,6 +16,8 @@ import numpy as np
 
 from decoupled_narx.base.arrays import Array, Indices, Mask, whole_number
 from decoupled_narx.base.limits import MAX_LAG, MAX_REGRESSORS, MAX_STATES, check_limit
+from decoupled_narx.data.history import History
+from decoupled_narx.data.memory import Element
 from decoupled_narx.data.record import Names, Record
 
 LagSpec = int | Sequence[int] | Sequence[int | Sequence[int]]
@@ -25,13 +28,15 @@ ChannelLags = tuple[tuple[int, ...], ...]
 class Lags:
     """The lags of each channel of the `outputs`, `inputs` and `noise`, and the hidden `states`.
 
-    Build one with `Lags.of`.
+    `memory` holds the lags of each of the memory `elements`. Build one with `Lags.of`.
     """
 
     outputs: ChannelLags
     inputs: ChannelLags
     noise: ChannelLags
     states: int = 0
+    elements: tuple[Element, ...] = ()
+    memory: ChannelLags = ()
 
     @classmethod
     def of(
@@ -43,6 +48,8 @@ class Lags:
         n_outputs: int = 1,
         n_inputs: int = 1,
         states: int = 0,
+        elements: Sequence[Element] = (),
+        memory_lags: LagSpec = 0,
     ) -> "Lags":
         """Read lags as `identify` takes them.
 
@@ -55,6 +62,10 @@ class Lags:
             The numbers of channels.
         states : int
             The number of hidden states.
+        elements : list of Stop, BoucWenElement, Peak or PathLength
+            The memory elements.
+        memory_lags : int, list or list of lists
+            Their lags, which work like `input_lags`.
 
         Examples
         --------
@@ -66,6 +77,8 @@ class Lags:
             _per_channel(input_lags, "input_lags", n_inputs, first=0),
             _per_channel(noise_lags, "noise_lags", n_outputs, first=1),
             whole_number(states, "states", 0, MAX_STATES),
+            _checked_elements(elements, n_inputs),
+            _per_channel(memory_lags, "memory_lags", len(elements), first=0),
         )
         check_limit(len(lags), MAX_REGRESSORS, "regressors", "use fewer lags")
         if len(lags) == 0:
@@ -82,8 +95,8 @@ class Lags:
         states: int = 0,
     ) -> "Lags":
         """`output_lags`, `input_lags`, `noise_lags` and `states` as in `Lags.of`, for `record`."""
-        counts = {"n_outputs": len(record.output_names), "n_inputs": len(record.input_names)}
-        return cls.of(output_lags, input_lags, noise_lags, states=states, **counts)
+        n, k = len(record.output_names), len(record.input_names)
+        return cls.of(output_lags, input_lags, noise_lags, n_outputs=n, n_inputs=k, states=states)
 
     def __len__(self) -> int:
         return sum(map(len, self._channels))
@@ -95,11 +108,15 @@ class Lags:
         parts = [f"{kind} lags {_spans(channels)}" for kind, channels in kinds if any(channels)]
         if self.states:
             parts.insert(0, f"{self.states} hidden {'state' if self.states == 1 else 'states'}")
+        for noun, count in Counter(element.noun for element in self.elements).items():
+            parts.append(f"1 {noun}" if count == 1 else f"{count} {noun}s")
+        if set(self.memory) - {(0,)}:
+            parts.append(f"memory lags {_spans(self.memory)}")
         return ", ".join(parts)
 
     @property
     def _channels(self) -> ChannelLags:
-        return ((1,),) * self.states + self.outputs + self.inputs + self.noise
+        return ((1,),) * self.states + self.outputs + self.inputs + self.memory + self.noise
 
     @property
     def n_outputs(self) -> int:
@@ -119,7 +136,7 @@ class Lags:
     @property
     def n_channels(self) -> int:
         """The number of channels in all."""
-        return self.n_computed + self.n_inputs + self.n_outputs
+        return self.n_computed + self.n_inputs + len(self.elements) + self.n_outputs
 
     @property
     def output_columns(self) -> slice:
@@ -130,6 +147,11 @@ class Lags:
     def input_columns(self) -> slice:
         """Where the inputs lie among the channels."""
         return slice(self.n_computed, self.n_computed + self.n_inputs)
+
+    @property
+    def memory_columns(self) -> slice:
+        """Where the memory elements lie among the channels."""
+        return slice(self.input_columns.stop, self.error_columns.start)
 
     @property
     def error_columns(self) -> slice:
@@ -143,7 +165,7 @@ class Lags:
 
     @cached_property
     def channel(self) -> Indices:
-        """The column of [x, y, u, e] that each regressor reads."""
+        """The column of [x, y, u, m, e] that each regressor reads."""
         counts = list(map(len, self._channels))
         return np.repeat(np.arange(len(counts), dtype=np.int64), counts)
 
@@ -168,6 +190,11 @@ class Lags:
         return self._reads(self.input_columns)
 
     @cached_property
+    def is_memory(self) -> Mask:
+        """Which regressors are memory elements."""
+        return self._reads(self.memory_columns)
+
+    @cached_property
     def is_noise(self) -> Mask:
         """Which regressors are past one-step errors."""
         return self._reads(self.error_columns)
@@ -183,6 +210,23 @@ class Lags:
         """The longest lag: how many samples of history a run needs."""
         return int(self.delay.max(initial=0))
 
+    @property
+    def is_rate_independent(self) -> bool:
+        """Whether only the present inputs and memory elements are read, so that time is not."""
+        return self.longest == 0
+
+    @property
+    def keys(self) -> list[Hashable]:
+        """What each regressor is, in a form that other lags for the same records share."""
+        errors = [("error", output) for output in range(self.n_outputs)]
+        signals = [*range(self.input_columns.stop), *self.elements, *errors]
+        pairs = zip(self.channel.tolist(), self.delay.tolist(), strict=True)
+        return [(signals[channel], delay) for channel, delay in pairs]
+
+    def with_elements(self, elements: Sequence[Element], lags: tuple[int, ...] = (0,)) -> "Lags":
+        """These lags with other memory `elements`, each at the same `lags`."""
+        return replace(self, elements=tuple(elements), memory=(lags,) * len(elements))
+
     def keeping(self, keep: Mask) -> "Lags":
         """These lags with only the regressors that the mask `keep` marks, and all hidden states."""
         kept = tuple(
@@ -190,18 +234,24 @@ class Lags:
             for channel in range(len(self._channels))
         )
         outputs, inputs = kept[self.output_columns], kept[self.input_columns]
-        return replace(self, outputs=outputs, inputs=inputs, noise=kept[self.error_columns])
+        memory = kept[self.memory_columns]
+        elements = tuple(e for e, own in zip(self.elements, memory, strict=True) if own)
+        noise, memory = kept[self.error_columns], tuple(own for own in memory if own)
+        return Lags(outputs, inputs, noise, self.states, elements, memory)
 
     def channel_names(self, input_names: Names, output_names: Names) -> Names:
-        """The names of [x, y, u, e]: `output_names`, `input_names`, and new ones for x and e."""
+        """The names of [x, y, u, m, e]: `output_names`, `input_names`, and new ones."""
         taken = output_names + input_names
         states = tuple(f"x{i + 1}" for i in range(self.states))
         errors = ("e",) if self.n_outputs == 1 else tuple(f"e_{name}" for name in output_names)
-        while set(states) & set(taken):
-            states = tuple(f"x{name}" for name in states)
-        while set(errors) & set(taken):
-            errors = tuple(f"e{name}" for name in errors)
-        return states + taken + errors
+        letters = [element.letter for element in self.elements]
+        memory = tuple(f"{own}{letters[: i + 1].count(own)}" for i, own in enumerate(letters))
+        return (
+            _unlike(states, taken, "x")
+            + taken
+            + _unlike(memory, taken, "m")
+            + _unlike(errors, taken, "e")
+        )
 
     def named(self, channel_names: Sequence[str]) -> list[tuple[str, int]]:
         """The signal's name, from `channel_names`, and the lag of each regressor."""
@@ -223,10 +273,16 @@ class Lags:
         width = signals.shape[1]
         return signals.ravel().take(rows[:, None] * width + self.offsets(width))
 
-    def side_by_side(self, inputs: Array, outputs: Array | None = None) -> Array:
-        """The channels (samples, [x, y, u, e]) for these `inputs` and `outputs`; the rest is 0."""
+    def side_by_side(
+        self, inputs: Array, outputs: Array | None = None, history: History | None = None
+    ) -> Array:
+        """The channels (samples, [x, y, u, m, e]) for these `inputs` and `outputs`; x and e are 0.
+
+        The memory elements start virgin, or where the `history` left them.
+        """
         signals = np.zeros((len(inputs), self.n_channels))
         signals[:, self.input_columns] = inputs
+        signals[:, self.memory_columns] = (history or History()).follow(self.elements, inputs)
         if outputs is not None:
             signals[:, self.output_columns] = outputs
         return signals
@@ -238,6 +294,25 @@ class Lags:
 def label_sample(name: str, delay: int) -> str:
     """A signal at a lag as text: ``u(t)``, ``y(t-2)``, or ``x1(t+1)`` for a lag of -1."""
     return f"{name}(t{-delay:+})" if delay else f"{name}(t)"
+
+
+def _unlike(names: Names, taken: Names, prefix: str) -> Names:
+    """`names`, with the `prefix` as often as it takes for none of them to be `taken`."""
+    while set(names) & set(taken):
+        names = tuple(prefix + name for name in names)
+    return names
+
+
+def _checked_elements(elements: Sequence[Element], n_inputs: int) -> tuple[Element, ...]:
+    for element in elements:
+        if not isinstance(element, Element):
+            raise TypeError(f"expected a memory element, such as Stop(0.5), not {element!r}")
+        if element.input >= n_inputs:
+            raise ValueError(
+                f"a {element.noun} follows input {element.input}, counted from 0, but there are "
+                f"{n_inputs} input(s)"
+            )
+    return tuple(elements)
 
 
 def _spans(channels: ChannelLags) -> str:

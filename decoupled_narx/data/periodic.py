@@ -43,7 +43,8 @@ def average_periods(record: Record, period: int) -> Record:
         padded = np.concatenate([np.full((padding, *signal.shape[1:]), np.nan), signal[start:]])
         return np.nanmean(padded.reshape(-1, period, *signal.shape[1:]), axis=0)
 
-    return replace(record, u=mean(record.inputs), y=mean(record.y))
+    last = record[len(record) - period :]  # it is in phase, so its history suits the mean
+    return replace(last, u=mean(record.inputs), y=mean(record.y))
 
 
 def _transient(y: Array, period: int) -> int:

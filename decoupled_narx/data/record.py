@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from decoupled_narx.base.arrays import Array, columns, real_array, set_fields
 from decoupled_narx.base.console import for_console
+from decoupled_narx.data.history import History
 from decoupled_narx.data.names import places_by_name
 from decoupled_narx.data.units import (
     Units,
@@ -43,6 +44,9 @@ class Record:
         The unit of each signal, by its name, as in ``{"force": "N"}``.
     time_unit : str, optional
         The unit of `dt`, such as "s" or "min". Without one, no figure claims seconds or hertz.
+    history : array_like of shape (k,) or (k, inputs), optional
+        The inputs before the first sample, or only their turning points. Memory elements start
+        where these left them. A slice of a record has the samples before it as its history.
 
     Examples
     --------
@@ -58,6 +62,7 @@ class Record:
     output_names: Names
     units: Units
     time_unit: str | None
+    history: History
 
     def __init__(
         self,
@@ -69,6 +74,7 @@ class Record:
         output_names: str | Sequence[str] | None = None,
         units: Units | None = None,
         time_unit: str | None = None,
+        history: ArrayLike | History | None = None,
     ) -> None:
         outputs = as_signal(y, "y")
         inputs = np.empty((len(outputs), 0)) if u is None else as_signal(u, "u")
@@ -94,6 +100,7 @@ class Record:
             output_names=output_names,
             units=checked_units(units, input_names + output_names),
             time_unit=checked_time_unit(time_unit),
+            history=_as_history(history, len(input_names)),
         )
 
     @property
@@ -114,7 +121,9 @@ class Record:
         if not isinstance(rows, slice):
             raise TypeError("a record takes a slice of samples, as in record[100:200]")
         u = None if self.u is None else self.u[rows]
-        return replace(self, u=u, y=self.y[rows], dt=self.dt and self.dt * (rows.step or 1))
+        start, _, step = rows.indices(len(self))
+        history = self.history.extend(self.inputs[:start])
+        return replace(self, u=u, y=self.y[rows], dt=self.dt and self.dt * step, history=history)
 
     def __repr__(self) -> str:
         signals = f"{', '.join(self.input_names) or 'no input'} → {', '.join(self.output_names)}"
@@ -151,6 +160,7 @@ class Record:
             input_names=input_names,
             output_names=output_names,
             units=own_units,
+            history=self.history.reorder(inputs),
         )
 
 
@@ -190,6 +200,17 @@ def as_signal(values: ArrayLike, name: str) -> Array:
     if signal.ndim not in (1, 2):
         raise ValueError(f"{name} must have shape (n,) or (n, channels), not {signal.shape}")
     return signal
+
+
+def _as_history(history: ArrayLike | History | None, n_inputs: int) -> History:
+    if history is None:
+        return History()
+    if isinstance(history, History):
+        return history
+    earlier = columns(as_signal(history, "history"))
+    if earlier.shape[1] != n_inputs:
+        raise ValueError(f"history has {earlier.shape[1]} channel(s), but u has {n_inputs}")
+    return History().extend(earlier)
 
 
 def sample_time(dt: Any) -> float | None:

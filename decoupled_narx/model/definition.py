@@ -83,8 +83,18 @@ class Definition:
 
     @property
     def channel_names(self) -> Names:
-        """The names of the signals that the regressors read: states, outputs, inputs and errors."""
+        """The names of the signals that the regressors read: [x, y, u, m, e]."""
         return self.lags.channel_names(self.input_names, self.output_names)
+
+    @property
+    def memory_names(self) -> Names:
+        """The name of each memory element."""
+        return self.channel_names[self.lags.memory_columns]
+
+    @property
+    def is_rate_independent(self) -> bool:
+        """Whether the output depends on the inputs' path alone, and not on its timing."""
+        return self.lags.is_rate_independent
 
     @property
     def error_names(self) -> Names:

@@ -51,9 +51,12 @@ class Balance:
         return self.signals(y)[..., self.lags.channel]
 
     def signals(self, y: Array) -> Array:
-        """All the channels (..., [x, y, u, e]) when the map's outputs stay at `y` (..., n)."""
-        signals = np.zeros((*y.shape[:-1], self.lags.n_channels))
-        signals[..., : self.lags.n_computed], signals[..., self.lags.input_columns] = y, self.u
+        """All the channels when the map's outputs stay at `y` (..., n).
+
+        The memory elements are where the inputs' way from their origins to `u` leaves them.
+        """
+        signals = np.broadcast_to(self._driven, (*y.shape[:-1], self.lags.n_channels)).copy()
+        signals[..., : self.lags.n_computed] = y
         return signals
 
     def solutions(self, starts: int = _STARTS) -> list[Array]:
@@ -96,6 +99,10 @@ class Balance:
         return y[np.argsort(np.linalg.norm((y - self.center) / self._unit, axis=1), kind="stable")]
 
     @cached_property
+    def _driven(self) -> Array:
+        return self.lags.side_by_side(self.u[None])[0]
+
+    @cached_property
     def _reads(self) -> Array:
         """∂z/∂y (m, n): which output each regressor is a past value of."""
         return (self.lags.channel[:, None] == np.arange(self.function.n_outputs)).astype(float)
@@ -132,7 +139,7 @@ class Balance:
 
 @dataclass(frozen=True, eq=False)
 class Start:
-    """The constant `signals` [x, y, u, e] that precede a run. It prints as what they are."""
+    """The constant `signals` [x, y, u, m, e] that precede a run. It prints as what they are."""
 
     signals: Array
     description: str
@@ -149,11 +156,15 @@ def default_start(model: Definition, u: Array | None) -> Start:
     may have it far from all that training saw. Those start at the training mean.
     """
     lags, coverage = model.lags, model.coverage
-    if coverage is None or _came_near_zero(model, coverage):
-        return Start(np.zeros(lags.n_channels), "rest")
+    origins = np.zeros(lags.n_inputs)
+    for element in lags.elements:
+        origins[element.input] = element.origin
+    if coverage is None or (_came_near_zero(model, coverage) and not origins.any()):
+        return Start(lags.side_by_side(origins[None])[0], "rest")
     if u is None:
-        u = np.zeros(lags.n_inputs)
+        u = origins.copy()
         u[lags.channel[lags.is_input] - lags.input_columns.start] = coverage.mean[lags.is_input]
+        u[[element.input for element in lags.elements]] = [e.origin for e in lags.elements]
     balance = Balance(model.function, lags, coverage, u)
     for starts in 1, _STARTS:
         for y in balance.solutions(starts):

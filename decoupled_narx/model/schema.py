@@ -10,8 +10,15 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 from pydantic import BaseModel, ConfigDict, Field
 
 from decoupled_narx.base.arrays import Array, real_array
-from decoupled_narx.base.limits import MAX_BRANCHES, MAX_DEGREE, MAX_KNOTS, MAX_PARAMETERS
+from decoupled_narx.base.limits import (
+    MAX_BRANCHES,
+    MAX_DEGREE,
+    MAX_KNOTS,
+    MAX_PARAMETERS,
+    MAX_REGRESSORS,
+)
 from decoupled_narx.data.lags import ChannelLags, Lags
+from decoupled_narx.data.memory import BoucWenElement, Element, PathLength, Peak, Stop
 from decoupled_narx.functions.branch import Branch
 from decoupled_narx.functions.decoupled import DecoupledFunction, StaticMap
 from decoupled_narx.functions.polynomial import Polynomial
@@ -33,6 +40,7 @@ def upgrade(body: dict[str, Any], version: int) -> dict[str, Any]:
     """The `body` of a file of an earlier `version`, with the keys of the present one."""
     if version == 1:
         body = {"units": {}, "time_unit": None, "states": 0, "noise_levels": None} | body
+        body.setdefault("memory", [])
     return body
 
 
@@ -110,6 +118,69 @@ class _Coupled(_Section):
         return Polynomial(self.exponents, self.coefficients, self.center)
 
 
+class _Element(_Section):
+    input: int
+    origin: float
+    lags: Many[int]
+
+    @property
+    def driver(self) -> dict[str, Any]:
+        return {"input": self.input, "origin": self.origin}
+
+
+class _Stop(_Element):
+    kind: Literal["stop"]
+    width: float
+
+    def build(self) -> Element:
+        return Stop(self.width, **self.driver)
+
+
+class _BoucWen(_Element):
+    kind: Literal["bouc-wen"]
+    beta: float
+    gamma: float
+    n: float
+
+    def build(self) -> Element:
+        return BoucWenElement(self.beta, self.gamma, self.n, **self.driver)
+
+
+class _Peak(_Element):
+    kind: Literal["peak"]
+    side: Literal["above", "below", "either"]
+
+    def build(self) -> Element:
+        return Peak(self.side, **self.driver)
+
+
+class _PathLength(_Element):
+    kind: Literal["path-length"]
+    limit: float
+
+    def build(self) -> Element:
+        return PathLength(self.limit, **self.driver)
+
+
+_AnyElement = Annotated[_Stop | _BoucWen | _Peak | _PathLength, Field(discriminator="kind")]
+
+
+def _write_element(element: Element, lags: tuple[int, ...]) -> _AnyElement:
+    shared: dict[str, Any] = {"input": int(element.input), "origin": float(element.origin)}
+    shared["lags"] = [int(lag) for lag in lags]
+    match element:
+        case Stop():
+            return _Stop(kind="stop", width=float(element.width), **shared)
+        case BoucWenElement():
+            beta, gamma, n = map(float, (element.beta, element.gamma, element.n))
+            return _BoucWen(kind="bouc-wen", beta=beta, gamma=gamma, n=n, **shared)
+        case Peak():
+            return _Peak(kind="peak", side=element.side, **shared)
+        case PathLength():
+            return _PathLength(kind="path-length", limit=float(element.limit), **shared)
+    raise ValueError(f"a model file cannot hold the element {element!r}")
+
+
 class _Lags(_Section):
     outputs: Annotated[Channels, Field(min_length=1)]
     inputs: Channels
@@ -124,10 +195,19 @@ class _Lags(_Section):
             outputs=listed(lags.outputs), inputs=listed(lags.inputs), noise=listed(lags.noise)
         )
 
-    def build(self, states: int) -> Lags:
-        counts = {"n_outputs": len(self.outputs), "n_inputs": len(self.inputs), "states": states}
-        lags = Lags.of(self.outputs, self.inputs, self.noise, **counts)
-        if self.of(lags) != self:
+    def build(self, states: int, memory: list[_AnyElement]) -> Lags:
+        memory_lags = tuple(tuple(element.lags) for element in memory)
+        lags = Lags.of(
+            self.outputs,
+            self.inputs,
+            self.noise,
+            n_outputs=len(self.outputs),
+            n_inputs=len(self.inputs),
+            states=states,
+            elements=[element.build() for element in memory],
+            memory_lags=memory_lags,
+        )
+        if self.of(lags) != self or lags.memory != memory_lags:
             raise ValueError("each channel's lags must be listed once, in rising order")
         return lags
 
@@ -180,6 +260,7 @@ class ModelSection(_Section):
     """All of the file but its format, version and checksum."""
 
     states: int
+    memory: Annotated[Many[_AnyElement], Field(max_length=MAX_REGRESSORS)]
     lags: _Lags
     function: Annotated[_Decoupled | _Coupled, Field(discriminator="kind")]
     dt: float | None
@@ -199,6 +280,7 @@ class ModelSection(_Section):
         f = model.function
         return cls(
             states=model.lags.states,
+            memory=list(map(_write_element, model.lags.elements, model.lags.memory)),
             lags=_Lags.of(model.lags),
             function=_Coupled.of(f) if f.kind == "coupled" else _Decoupled.of(f),
             dt=model.dt,
@@ -217,7 +299,7 @@ class ModelSection(_Section):
         """The model that these values describe, as an instance of `kind`."""
         f = self.function.build()
         return kind(
-            self.lags.build(self.states),
+            self.lags.build(self.states, self.memory),
             f,
             dt=self.dt,
             time_unit=self.time_unit,

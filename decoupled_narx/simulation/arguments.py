@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from decoupled_narx.base.arrays import Array, columns, whole_number
 from decoupled_narx.data.gaps import LONGEST_BRIDGE, bridge_gaps
+from decoupled_narx.data.history import History
 from decoupled_narx.data.record import (
     Names,
     Record,
@@ -45,6 +46,13 @@ def as_inputs(model: Definition, u: ArrayLike | Record | None, n_samples: int | 
         )
     _log.warning("The run bridges %d missing input sample(s).", np.isnan(inputs).any(axis=1).sum())
     return bridged
+
+
+def history_of(model: Definition, u: ArrayLike | Record | None) -> History:
+    """What the inputs did before `u`, which only a record can tell."""
+    if not isinstance(u, Record) or not model.lags.elements:
+        return History()
+    return u.history.reorder(channel_order(u.input_names, model.input_names, "input"))
 
 
 def as_outputs(model: Definition, y: ArrayLike, name: str) -> Array:

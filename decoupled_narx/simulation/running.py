@@ -9,6 +9,7 @@ import numpy as np
 from decoupled_narx.base.arrays import Array, Indices
 from decoupled_narx.base.choices import Loss
 from decoupled_narx.data.gaps import bridge_record
+from decoupled_narx.data.history import History
 from decoupled_narx.data.record import Record
 from decoupled_narx.model.definition import Definition
 from decoupled_narx.model.equilibrium import default_start
@@ -18,6 +19,7 @@ from decoupled_narx.simulation.initial_state import (
     estimate_initial_states,
     start_segments,
 )
+from decoupled_narx.simulation.mid_loop import locate_start
 from decoupled_narx.simulation.recursion import OVERFLOW, DivergenceError, Run, run
 from decoupled_narx.simulation.segments import (
     Segments,
@@ -31,6 +33,7 @@ from decoupled_narx.simulation.segments import (
 _log = logging.getLogger("decoupled_narx")
 
 _DIVERGED = 1e6  # times the largest output of the training data
+_NEGLIGIBLE = 0.02  # of the output's spread: no smaller error speaks against a virgin start
 _BLOCK_ROWS = 1 << 17  # k-step prediction lays out this many rows at a time
 
 
@@ -40,22 +43,27 @@ class Simulator:
 
     model: Definition
 
-    def simulate(self, inputs: Array, known: Array | None) -> Array:
-        """The `known` first outputs, if there are any, followed by the free run under `inputs`."""
+    def simulate(self, inputs: Array, known: Array | None, history: History) -> Array:
+        """The `known` first outputs, if there are any, followed by the free run under `inputs`.
+
+        `history` is what the inputs did before.
+        """
         lags = self.model.lags
         outputs, padding = lags.output_columns, lags.longest if known is None else 0
         signals = np.zeros((padding + len(inputs), lags.n_channels))
         signals[padding:, lags.input_columns] = inputs
         if known is None:
             start = default_start(self.model, inputs[0] if len(inputs) else None)
-            if start.signals.any():
+            if padding and start.signals.any():
                 _log.warning("Training never came near zero, so the run starts from %s.", start)
             signals[:padding] = start.signals
             known = signals[:padding, outputs].copy()
         else:
             self._check_history(known, len(inputs))
-            if len(known) < len(signals):
-                signals[: len(known)] = self.state_after(known, inputs[: len(known)])
+            if 0 < len(known) < len(signals):
+                head = self.with_start(Record(inputs[: len(known)], known, history=history))
+                signals[: len(known)], history = self.state_after(head), head.history
+        signals[padding:, lags.memory_columns] = history.follow(lags.elements, inputs)
         if len(known) < len(signals):
             first = len(known) - lags.longest
             segments = single_run(signals[first:], lags)
@@ -65,7 +73,7 @@ class Simulator:
 
     def predict(self, record: Record, horizon: int) -> Array:
         """Each output of `record`, predicted from those measured up to `horizon` samples before."""
-        segments = one_step([record], self.model.lags)
+        segments = one_step([self.with_start(record)], self.model.lags)
         measured = self._run(segments)
         if horizon == 1:
             return measured.outputs
@@ -82,7 +90,7 @@ class Simulator:
 
     def trace(self, records: list[Record], loss: Loss) -> Segments:
         """The segments of `records` under `loss`, with the signals that the map sees there."""
-        model = self.model
+        model, records = self.model, list(map(self.with_start, records))
         if loss == "prediction":
             segments = one_step(records, model.lags)
             if model.lags.states:
@@ -93,11 +101,21 @@ class Simulator:
             segments = self._start(segments, self._state_samples)
         return replace(segments, signals=self._run(segments).signals)
 
-    def state_after(self, known: Array, inputs: Array) -> Array:
-        """The channels whose last rows start the free run that follows `known`."""
-        lags = self.model.lags
+    def with_start(self, record: Record) -> Record:
+        """`record` with the history that its first samples suggest, unless it has one."""
+        f, lags, coverage = self.model.function, self.model.lags, self.model.coverage
+        if not lags.elements:
+            return record
+        negligible = 0.0
+        if coverage is not None and lags.n_outputs == 1:
+            negligible = _NEGLIGIBLE * coverage.output_spread[-1]
+        return replace(record, history=locate_start(f, lags, record, negligible))
+
+    def state_after(self, record: Record) -> Array:
+        """The channels whose last rows start the free run that follows `record`."""
+        lags, known, inputs = self.model.lags, record.outputs, record.inputs
         self._check_history(known, len(inputs))
-        signals = lags.side_by_side(inputs, known)
+        signals = lags.side_by_side(inputs, known, record.history)
         has_gaps = np.isnan(known[len(known) - lags.longest :]).any() and lags.is_output.any()
         if has_gaps and (len(known) == lags.longest or np.isnan(known).all(axis=0).any()):
             raise ValueError(f"y_init lacks some of the {lags.longest} samples that start the run")
@@ -105,12 +123,12 @@ class Simulator:
         if lags.states and len(known) == lags.longest:
             signals[-1, : lags.states] = default_start(self.model, inputs[0]).signals[: lags.states]
         elif samples > lags.longest:
-            head = [Record(inputs, known)[-samples:]]
+            head = [record[-samples:]]
             has_gain = lags.states > 0 and lags.is_noise.any() and not has_gaps
             segments = self._start((one_step if has_gain else free_run)(head, lags), samples)
             signals[-samples:] = self._run(segments, len(known) - samples).signals
         elif lags.is_noise.any():
-            signals = self._run(one_step([Record(inputs, known)], lags)).signals
+            signals = self._run(one_step([record], lags)).signals
         return signals
 
     def _check_history(self, known: Array, samples: int) -> None:

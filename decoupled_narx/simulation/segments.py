@@ -25,7 +25,7 @@ class Segments:
     ----------
     lags : Lags
     signals : ndarray of shape (rows, channels)
-        [x, y, u, e] side by side.
+        [x, y, u, m, e] side by side.
     targets : ndarray of shape (rows, n)
         The measured outputs, or NaN where an error does not count.
     active : ndarray of shape (rows,)
@@ -201,7 +201,7 @@ def single_run(signals: Array, lags: Lags) -> Segments:
 def join_records(records: Sequence[Record], lags: Lags) -> tuple[Array, Indices]:
     """The signals of all records end to end, and the rows where the records begin and end."""
     bounds = np.cumsum([0, *map(len, records)])
-    return np.vstack([lags.side_by_side(r.inputs, r.outputs) for r in records]), bounds
+    return np.vstack([lags.side_by_side(r.inputs, r.outputs, r.history) for r in records]), bounds
 
 
 def complete_rows(signals: Array, bounds: Indices, lags: Lags, needed: Mask) -> Mask:

@@ -126,7 +126,8 @@ class StateSpace:
         (record,) = model.matched([record])
         if np.isnan(record.inputs[len(record) - longest :]).any():
             raise ValueError(f"the record lacks some of its last {longest} inputs")
-        signals = Simulator(model).state_after(record.outputs, record.inputs)
+        simulator = Simulator(model)
+        signals = simulator.state_after(simulator.with_start(record))
         return signals[-self.layout.delay, self.layout.channel]
 
     def matrices(self, slopes: Array) -> Matrices:

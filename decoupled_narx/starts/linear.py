@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from decoupled_narx.base.arrays import Array
+from decoupled_narx.base.arrays import Array, Mask
 from decoupled_narx.data.lags import Lags
 from decoupled_narx.data.record import Record
 from decoupled_narx.data.statistics import output_scale
@@ -56,22 +56,31 @@ def change_lags(
     """
     if old == new:
         return f
-    same = (old.channel[:, None] == new.channel) & (old.delay[:, None] == new.delay)
+    same = np.zeros((len(old), len(new)), dtype=bool)
+    places = {key: place for place, key in enumerate(new.keys)}
+    for row, key in zip(same, old.keys, strict=True):
+        if key in places:
+            row[places[key]] = True
     matrix, offset, lost = same.astype(float), np.zeros(len(old)), ~same.any(axis=1)
     lost &= ~old.is_noise  # errors are zero on average
     if lost.any():
-        signals, bounds = join_records(records, new)
-        if hidden is not None:
-            signals[:, : new.states] = hidden
-        usable = [complete_rows(signals, bounds, k, np.ones(len(k), bool)) for k in (old, new)]
-        rows = np.flatnonzero(usable[0] & usable[1])
+        (before, was_usable), (signals, usable) = (_lay_out(records, k, hidden) for k in (old, new))
+        rows = np.flatnonzero(was_usable & usable)
         rows = rows[:: 1 + len(rows) // _ROWS]
-        z, gone = new.gather(signals, rows), old.gather(signals, rows)[:, lost]
+        z, gone = new.gather(signals, rows), old.gather(before, rows)[:, lost]
         frame = Frame.of(z, new, np.ones(new.n_computed), ())
         weights = frame.weights(gone)
         matrix[lost] = weights[:, :-1] @ frame.whitening.matrix.T
         offset[lost] = weights[:, -1] - matrix[lost] @ frame.whitening.mean
     return f.substitute(matrix, offset)
+
+
+def _lay_out(records: Sequence[Record], lags: Lags, hidden: Array | None) -> tuple[Array, Mask]:
+    """The channels of `records`, and the rows at which all the regressors are known."""
+    signals, bounds = join_records(records, lags)
+    if hidden is not None:
+        signals[:, : lags.states] = hidden
+    return signals, complete_rows(signals, bounds, lags, np.ones(len(lags), dtype=bool))
 
 
 def _least_squares(w: Array, y: Array) -> Array:

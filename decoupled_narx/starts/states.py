@@ -110,14 +110,15 @@ class StateStarts:
     def _with_measured_states(
         self, target: Structure, horizon: int, init: Init
     ) -> DecoupledFunction:
-        """The same map has the states as further outputs, each with the lag 1."""
+        """The same map has the states as further outputs, and the memory as further inputs."""
         lags = target.lags.keeping(~target.lags.is_noise)
+        driving = slice(lags.input_columns.start, lags.memory_columns.stop)
         records = [
-            Record(own[:, lags.input_columns], own[:, : lags.n_computed])
+            Record(own[:, driving], own[:, : lags.n_computed])
             for own in estimate_states(self.excerpts, lags, horizon)
         ]
         as_outputs = Lags(
-            ((1,),) * lags.states + lags.outputs, lags.inputs, ((),) * lags.n_computed
+            ((1,),) * lags.states + lags.outputs, lags.inputs + lags.memory, ((),) * lags.n_computed
         )
         measured = Structure(as_outputs, FREE_RUN, target.branches, target.basis)
         continuation = self._continuation(records)

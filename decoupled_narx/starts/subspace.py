@@ -39,15 +39,17 @@ def estimate_states(records: Sequence[Record], lags: Lags, horizon: int) -> list
 
     Gaps are interpolated, and each input is taken after its dead time, which is its shortest lag.
     """
-    dead_times = [min(own, default=0) for own in lags.inputs]
+    dead_times = [min(own, default=0) for own in lags.inputs + lags.memory]
     needed = 2 * horizon + lags.longest + 1
     usable = [record for record in records if len(record) >= needed]
     if not usable:
         raise TooFewSamplesError(
             f"too few samples: {lags.states} hidden states need a record of {needed} samples"
         )
-    signals = [lags.side_by_side(interpolate(r.inputs), interpolate(r.outputs)) for r in usable]
-    measured = [own[:, lags.states : lags.input_columns.stop].copy() for own in signals]
+    signals = [
+        lags.side_by_side(interpolate(r.inputs), interpolate(r.outputs), r.history) for r in usable
+    ]
+    measured = [own[:, lags.states : lags.memory_columns.stop].copy() for own in signals]
     for own in measured:
         for column, delay in enumerate(dead_times, start=lags.n_outputs):
             own[:, column] = own[np.maximum(np.arange(len(own)) - delay, 0), column]

@@ -1,0 +1,223 @@
+"""Memory elements: signals that move only when an input moves, and so remember its path.
+
+Each is zero in the virgin state, in which its input rests at the `origin`. Between two samples the
+input is taken to move one way. An element's value then depends on the input's turning points alone,
+and not on the timing or the number of the samples between them.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
+from numbers import Real
+from typing import ClassVar, Literal
+
+import numpy as np
+
+from decoupled_narx.base.arrays import Array, magnitude, one_of, whole_number
+from decoupled_narx.base.compilation import compiled, inlined
+
+MAX_EXPONENT = 50
+_HALF_KNOTS = 128  # of a Bouc-Wen element's curve, on each side of zero
+_CLOSEST = 1e-7  # how near that curve comes to its asymptotes
+
+
+@dataclass(frozen=True)
+class Element(ABC):
+    """What all elements share: the number of the `input` that drives them, and its `origin`."""
+
+    _: KW_ONLY
+    input: int = 0
+    origin: float = 0.0
+
+    letter: ClassVar[str]
+    noun: ClassVar[str]
+
+    def __post_init__(self) -> None:
+        whole_number(self.input, "an element's input")
+        if not (isinstance(self.origin, Real) and math.isfinite(self.origin)):
+            raise ValueError(f"an element's origin must be a number, not {self.origin!r}")
+
+    def follow(self, u: Array, value: float = 0.0, last: float | None = None) -> Array:
+        """The element's values along the input `u` (n,), from its `value` at the `last` input.
+
+        By default it starts virgin. Where `u` is missing it is too, and then goes on as it was.
+        """
+        previous = self.origin if last is None else last
+        return self._follow(np.array(u, dtype=np.float64), float(value), float(previous))
+
+    @abstractmethod
+    def reach(self, input_bound: float) -> float:
+        """The largest size of the element, while its input's size is at most `input_bound`."""
+
+    @abstractmethod
+    def _follow(self, u: Array, value: float, last: float) -> Array:
+        """`follow`, which may overwrite `u`."""
+
+
+@dataclass(frozen=True)
+class Stop(Element):
+    """A spring in series with a slider: ``s ← clip(s + Δu, −width, width)``.
+
+    A sum of stops with weights of one sign (Prandtl–Ishlinskii) dissipates energy in every cycle.
+
+    >>> Stop(1.0).follow([0.5, 3.0, 2.5, -3.0])
+    array([ 0.5,  1. ,  0.5, -1. ])
+    """
+
+    width: float
+
+    letter = "s"
+    noun = "stop"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        magnitude(self.width, "a stop's width", zero=False)
+
+    def reach(self, input_bound: float) -> float:
+        """The largest size of the element: its width, whatever the `input_bound`."""
+        return self.width
+
+    def _follow(self, u: Array, value: float, last: float) -> Array:
+        return _follow_stop(u, value, last, float(self.width))
+
+
+@dataclass(frozen=True)
+class BoucWenElement(Element):
+    """The smooth hysteresis ``dz = du (1 − |z|ⁿ (β sign(z du) + γ))``, with β > 0 and β + γ > 0.
+
+    While u moves one way, ``w = z sign(du)`` climbs along one `curve` w = Φ(distance). So a step
+    of any size is ``w ← Φ(Φ⁻¹(w) + |Δu|)``. Φ is tabulated, to about 2e-4 of the element's width.
+    """
+
+    beta: float
+    gamma: float
+    n: float
+
+    letter = "z"
+    noun = "Bouc-Wen element"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        magnitude(self.beta, "beta", zero=False)
+        magnitude(self.beta + self.gamma, "beta + gamma", zero=False)
+        if not 0.1 <= magnitude(self.n, "n") <= MAX_EXPONENT:
+            raise ValueError(f"n must lie between 0.1 and {MAX_EXPONENT}, not {self.n}")
+
+    @property
+    def width(self) -> float:
+        """The value that z tends to, ``(β + γ)^(−1/n)``, which is the yield displacement."""
+        return float((self.beta + self.gamma) ** (-1 / self.n))
+
+    @cached_property
+    def curve(self) -> tuple[Array, Array]:
+        """The knots of Φ, between which it is straight: the distances, and the values w.
+
+        The distance is ``∫ dw / (1 − |w|ⁿ (β sign w + γ))``. Knots crowd towards the asymptotes.
+        """
+        angles = np.linspace(-1, 1, 2 * _HALF_KNOTS + 1)
+        w = np.sign(angles) * (1 - _CLOSEST ** (np.abs(angles) / (4 - 3 * np.abs(angles))))
+        nodes, weights = np.polynomial.legendre.leggauss(3)
+        inner = (w[1:] + w[:-1])[:, None] / 2 + np.diff(w)[:, None] / 2 * nodes
+        softening = (self.beta * np.sign(inner) + self.gamma) / (self.beta + self.gamma)
+        steps = np.diff(w) / 2 * (1 / (1 - np.abs(inner) ** self.n * softening) @ weights)
+        distance = np.concatenate([[0.0], np.cumsum(steps)])
+        return self.width * (distance - distance[_HALF_KNOTS]), self.width * w
+
+    def reach(self, input_bound: float) -> float:
+        """The largest size of the element: its width, whatever the `input_bound`."""
+        return self.width
+
+    def _follow(self, u: Array, value: float, last: float) -> Array:
+        return _follow_curve(u, value, last, *self.curve)
+
+
+@dataclass(frozen=True)
+class Peak(Element):
+    """The farthest that u has been from its origin: "above" it, "below" it, or on "either" `side`.
+
+    >>> Peak("below").follow([1.0, -2.0, 3.0])
+    array([0., 2., 2.])
+    """
+
+    side: Literal["above", "below", "either"] = "either"
+
+    letter = "p"
+    noun = "peak"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        one_of(self.side, "a peak's side", ("above", "below", "either"))
+
+    def reach(self, input_bound: float) -> float:
+        """The largest size of the element, while its input's size is at most `input_bound`."""
+        return input_bound + abs(self.origin)
+
+    def _follow(self, u: Array, value: float, last: float) -> Array:
+        away = u - self.origin
+        distance = {"above": away, "below": -away, "either": np.abs(away)}[self.side]
+        return np.where(np.isnan(u), np.nan, np.fmax.accumulate(np.fmax(distance, value)))
+
+
+@dataclass(frozen=True)
+class PathLength(Element):
+    """The distance that u has travelled, up to a `limit`: ``l ← min(l + |Δu|, limit)``.
+
+    >>> PathLength(4.0).follow([1.0, -1.0, 3.0])
+    array([1., 3., 4.])
+    """
+
+    limit: float
+
+    letter = "l"
+    noun = "path length"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        magnitude(self.limit, "a path length's limit", zero=False)
+
+    def reach(self, input_bound: float) -> float:
+        """The largest size of the element: its limit, whatever the `input_bound`."""
+        return self.limit
+
+    def _follow(self, u: Array, value: float, last: float) -> Array:
+        known = ~np.isnan(u)
+        u[known] = np.minimum(
+            value + np.cumsum(np.abs(np.diff(u[known], prepend=last))), self.limit
+        )
+        return u
+
+
+@compiled
+def _follow_stop(u: Array, value: float, last: float, width: float) -> Array:
+    for t in range(len(u)):
+        if not np.isnan(u[t]):
+            value = min(max(value + (u[t] - last), -width), width)
+            last, u[t] = u[t], value
+    return u
+
+
+@compiled
+def _follow_curve(u: Array, value: float, last: float, distances: Array, values: Array) -> Array:
+    """The place on the curve is looked up only where u turns."""
+    direction, distance = 0.0, 0.0
+    for t in range(len(u)):
+        step = u[t] - last
+        if np.isnan(step):
+            continue
+        if step != 0:
+            if step * direction <= 0:
+                direction = np.sign(step)
+                distance = _look_up(direction * value, values, distances)
+            distance += abs(step)
+            value = direction * _look_up(distance, distances, values)
+        last, u[t] = u[t], value
+    return u
+
+
+@inlined
+def _look_up(x: float, xs: Array, ys: Array) -> float:
+    """The broken line through (`xs`, `ys`) at `x`. It is level past its ends."""
+    k = min(max(int(np.searchsorted(xs, x)), 1), len(xs) - 1)
+    share = min(max((x - xs[k - 1]) / (xs[k] - xs[k - 1]), 0.0), 1.0)
+    return ys[k - 1] + share * (ys[k] - ys[k - 1])
