@@ -8,6 +8,8 @@ import numpy as np
 from decoupled_narx.base.arrays import Array
 from decoupled_narx.data.memory import Element
 
+Places = list[tuple[float, float]]  # each element's value, and the last value of its input
+
 
 @dataclass(frozen=True, eq=False)
 class History:
@@ -32,15 +34,38 @@ class History:
 
     def follow(self, elements: Sequence[Element], inputs: Array) -> Array:
         """The values (samples, elements) of `elements` under the `inputs` that come next."""
-        values = np.empty((len(elements), len(inputs)))
-        for own, element in zip(values, elements, strict=True):
-            own[:] = element.follow(inputs[:, element.input], *self._reach(element))
-        return values.T
+        return follow_from(self.places(elements), elements, inputs)
+
+    def places(self, elements: Sequence[Element]) -> Places:
+        """Where this history leaves each of `elements`."""
+        return [self._reach(element) for element in elements]
 
     def _reach(self, element: Element) -> tuple[float, float]:
         """The value at which this history leaves `element`, and the last of its input."""
         if element not in self._reached:
-            u = np.concatenate([[element.origin], *(own[:, element.input] for own in self.pieces)])
-            u = u[~np.isnan(u)]
-            self._reached[element] = element.follow(u)[-1], u[-1]
+            u = np.concatenate([[], *(own[:, element.input] for own in self.pieces)])
+            self._reached[element] = _place_after(element, u, 0.0, float(element.origin))
         return self._reached[element]
+
+
+def follow_from(places: Places, elements: Sequence[Element], inputs: Array) -> Array:
+    """The values (samples, elements) of `elements` under `inputs`, from their `places`."""
+    values = np.empty((len(elements), len(inputs)))
+    for own, element, place in zip(values, elements, places, strict=True):
+        own[:] = element.follow(inputs[:, element.input], *place)
+    return values.T
+
+
+def places_after(places: Places, elements: Sequence[Element], inputs: Array) -> Places:
+    """Where `inputs` leave `elements` that start at `places`."""
+    return [
+        _place_after(element, inputs[:, element.input], *place)
+        for element, place in zip(elements, places, strict=True)
+    ]
+
+
+def _place_after(element: Element, u: Array, value: float, last: float) -> tuple[float, float]:
+    known = u[~np.isnan(u)]
+    if len(known) == 0:
+        return value, last
+    return float(element.follow(known, value, last)[-1]), float(known[-1])

@@ -16,6 +16,7 @@ from decoupled_narx.functions.decoupled import StaticMap
 from decoupled_narx.model.stability import find_integrators
 from decoupled_narx.narx import Model
 from decoupled_narx.optimize.solver import Status
+from decoupled_narx.simulation.running import Simulator
 from decoupled_narx.starts.continuation import Continuation
 
 _FEW_STEPS = 30  # with a lower limit, the caller wants only a touch on the model given
@@ -64,7 +65,8 @@ def refine(
     """
     if not isinstance(model, Model):
         raise TypeError(f"refine takes a Model, such as fit.model, not a {type(model).__name__}")
-    matched, f, lags = model.matched(records), model.function, model.lags
+    f, lags = model.function, model.lags
+    matched = list(map(Simulator(model).with_start, model.matched(records)))
     objective = allowed_objectives(loss, horizon, bool(lags.is_noise.any()), shooting)[0]
     structure = Structure(lags, objective)
     if f.kind == "decoupled":

@@ -66,7 +66,7 @@ def add_noise_levels(model: AnyModel, records: Sequence[Record]) -> AnyModel:
 
 @dataclass(frozen=True, eq=False)
 class _Window:
-    """A stretch of `signals` [x, y, u, e], whose first `lead` rows only settle the filter."""
+    """A stretch of `signals` [x, y, u, m, e], whose first `lead` rows only settle the filter."""
 
     signals: Array
     start: Estimate
@@ -196,4 +196,4 @@ def _cut_windows(
     outputs = np.vstack([piece[lead:, lags.output_columns] for piece in chosen])
     if np.isnan(outputs).all(axis=0).any():
         return []
-    return [_Window(piece, form.start(piece[0, lags.input_columns]), lead) for piece in chosen]
+    return [_Window(piece, form.start(piece[0]), lead) for piece in chosen]

@@ -25,7 +25,8 @@ class Balance:
     """The equations ``f(y, …, y, u, …, u) = y`` for the constant inputs `u`.
 
     The unknowns y are all of the map's outputs: hidden states, then measured outputs. If the
-    measured ones are `held` at given values, only the hidden states are unknown.
+    measured ones are `held` at given values, only the hidden states are unknown. The memory
+    elements stand at `memory`, by default where the way from their origins to `u` leaves them.
     """
 
     function: StaticMap
@@ -33,6 +34,7 @@ class Balance:
     coverage: Coverage | None
     u: Array
     held: Array | None = None
+    memory: Array | None = None
 
     @cached_property
     def center(self) -> Array:
@@ -51,10 +53,7 @@ class Balance:
         return self.signals(y)[..., self.lags.channel]
 
     def signals(self, y: Array) -> Array:
-        """All the channels when the map's outputs stay at `y` (..., n).
-
-        The memory elements are where the inputs' way from their origins to `u` leaves them.
-        """
+        """All the channels when the map's outputs stay at `y` (..., n)."""
         signals = np.broadcast_to(self._driven, (*y.shape[:-1], self.lags.n_channels)).copy()
         signals[..., : self.lags.n_computed] = y
         return signals
@@ -100,7 +99,10 @@ class Balance:
 
     @cached_property
     def _driven(self) -> Array:
-        return self.lags.side_by_side(self.u[None])[0]
+        signals = self.lags.side_by_side(self.u[None])[0]
+        if self.memory is not None:
+            signals[self.lags.memory_columns] = self.memory
+        return signals
 
     @cached_property
     def _reads(self) -> Array:
@@ -143,29 +145,37 @@ class Start:
 
     signals: Array
     description: str
+    is_for_offset: bool = False  # whether training stayed too far from zero for a start at rest
 
     def __str__(self) -> str:
         return self.description
 
 
-def default_start(model: Definition, u: Array | None) -> Start:
+def default_start(model: Definition, u: Array | None, memory: Array | None = None) -> Start:
     """What precedes a run whose first inputs are `u`, by default their training mean.
 
     All is zero if training came near that, or is unknown. Otherwise the outputs are at the stable
     equilibrium nearest their training mean. A plant that integrates has none, and a very slow one
     may have it far from all that training saw. Those start at the training mean.
+
+    An input that drives memory elements rests at their origin. If it has moved before, `memory`
+    holds their values at `u`, and the run starts at the equilibrium for those.
     """
     lags, coverage = model.lags, model.coverage
     origins = np.zeros(lags.n_inputs)
     for element in lags.elements:
         origins[element.input] = element.origin
-    if coverage is None or (_came_near_zero(model, coverage) and not origins.any()):
+    is_offset = coverage is not None and bool(origins.any() or not _came_near_zero(model, coverage))
+    if not is_offset and (u is None or _comes_from(origins, lags, u, memory)):
         return Start(lags.side_by_side(origins[None])[0], "rest")
     if u is None:
+        assert coverage is not None
         u = origins.copy()
         u[lags.channel[lags.is_input] - lags.input_columns.start] = coverage.mean[lags.is_input]
         u[[element.input for element in lags.elements]] = [e.origin for e in lags.elements]
-    balance = Balance(model.function, lags, coverage, u)
+    balance = Balance(model.function, lags, coverage, u, memory=memory)
+    if coverage is None:
+        return Start(balance.signals(balance.center), "rest")
     for starts in 1, _STARTS:
         for y in balance.solutions(starts):
             z = balance.regressors(y)
@@ -173,8 +183,16 @@ def default_start(model: Definition, u: Array | None) -> Start:
             allowed = _FAR * (1 + excess[lags.is_input].max(initial=0))
             is_near = excess[lags.is_computed].max(initial=0) <= allowed
             if is_near and is_stable(model.function.jacobian(z), lags):
-                return Start(balance.signals(y), "the equilibrium for its first input")
-    return Start(balance.signals(balance.center), "the training mean")
+                return Start(balance.signals(y), "the equilibrium for its first input", is_offset)
+    return Start(balance.signals(balance.center), "the training mean", is_offset)
+
+
+def _comes_from(origins: Array, lags: Lags, u: Array, memory: Array | None) -> bool:
+    """Whether one move from rest at the `origins` to `u` explains the elements' `memory`."""
+    if any(element.origin != origins[element.input] for element in lags.elements):
+        return False
+    virgin = lags.side_by_side(u[None])[0, lags.memory_columns]
+    return memory is None or np.allclose(memory, virgin, rtol=1e-9, atol=0)
 
 
 def _came_near_zero(model: Definition, coverage: Coverage) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from decoupled_narx.base.arrays import Array, real_array
+from decoupled_narx.data.history import History, Places, places_after
 from decoupled_narx.data.record import Names, Record
 from decoupled_narx.model.definition import Definition
 from decoupled_narx.model.noise import as_levels
@@ -20,6 +21,7 @@ class Filter:
     It takes the plant to be ``[x(t+1); y(t)] = f(z(t)) + w(t)``, measured as ``y(t) + v(t)``, with
     white noises w and v. Without v it is the NARX one-step predictor, and without w it tends to
     the free run. A model with noise lags has a trained gain, and the filter is its predictor.
+    Memory elements follow the inputs, and are not corrected.
 
     Parameters
     ----------
@@ -53,6 +55,7 @@ class Filter:
         self._model, self._form = model, FilterForm(model)
         self._tuning = _choose_tuning(self._form, process_noise, sensor_noise)
         self._estimate = self._start = self._form.start(None)
+        self._places: Places | None = None  # of the memory elements, once there was a sample
 
     @property
     def state(self) -> Array:
@@ -71,7 +74,7 @@ class Filter:
 
     def reset(self) -> None:
         """Forget all samples, and go back to the model's default start."""
-        self._estimate = self._start
+        self._estimate, self._places = self._start, None
 
     def step(self, u: ArrayLike | None = None, y: ArrayLike | None = None) -> float | Array:
         """Take in one sample, and return the prediction of `y` that was made before seeing it.
@@ -101,16 +104,25 @@ class Filter:
                 "Filter.run bridges gaps in a record"
             )
         outputs = _as_sample(y, "y", model.output_names)
+        places, memory = [], []
+        if lags.elements:
+            earlier = self._places or History().places(lags.elements)
+            for element, (value, last) in zip(lags.elements, earlier, strict=True):
+                memory.append(element.step(value, last, inputs[element.input]))
+                places.append((memory[-1], inputs[element.input]))
+        row = np.array([[0.0] * lags.states + outputs + inputs + memory + [0.0] * len(outputs)])
         if estimate.samples == 0:
-            estimate = self._form.start(np.array(inputs))
-        row = np.array([[0.0] * lags.states + outputs + inputs + [0.0] * len(outputs)])
+            estimate = self._form.start(row[0])
         self._estimate, results = self._form.advance(estimate, row, self._tuning, estimate.samples)
+        self._places = places
         return model.shape_outputs(results[PREDICTION])[0]
 
     def run(self, record: Record) -> Array:
         """Take a `step` for each sample of `record`, going on from the present state.
 
-        Gaps of up to 10 samples in the inputs are bridged. After a longer one it starts anew.
+        Gaps of up to 10 samples in the inputs are bridged. After a longer one it starts anew,
+        but its memory elements keep their values. If the filter has seen no sample yet, those start
+        where the record's `history` left them, or in mid-loop if its first outputs show that.
 
         Returns
         -------
@@ -119,8 +131,10 @@ class Filter:
         """
         (matched,) = self._model.matched([record])
         estimate = self._estimate if self._estimate.samples else None
-        filtered = self._form.run(matched, self._tuning, estimate)
+        places = self._places or self._form.locate(matched)
+        filtered = self._form.run(matched, self._tuning, estimate, places)
         self._estimate = filtered.estimate or self._start
+        self._places = places_after(places, self._model.lags.elements, matched.inputs)
         return self._model.shape_outputs(filtered.predictions)
 
 

@@ -49,7 +49,7 @@ def filter_rows(
     factors: Indices,
     coefficients: Array,
 ) -> int:
-    """Filter the rows of `signals` [x, y, u, e], and return the row that diverged, or -1.
+    """Filter the rows of `signals` [x, y, u, m, e], and return the row that diverged, or -1.
 
     Each row gets the corrected x(t+1) and y(t), and the prediction's error, which is zero where y
     is missing. `state`, `covariance` and the `sensors`' statistics move on in place. `results`

@@ -9,12 +9,15 @@ import numpy as np
 from decoupled_narx.base.arrays import Array
 from decoupled_narx.base.limits import check_limit
 from decoupled_narx.data.gaps import bridge_gaps, find_runs
+from decoupled_narx.data.history import Places, follow_from
 from decoupled_narx.data.record import Record
 from decoupled_narx.model.definition import Definition
+from decoupled_narx.model.equilibrium import default_start
 from decoupled_narx.model.noise import NoiseLevels
 from decoupled_narx.simulation.evaluator import pack
 from decoupled_narx.simulation.filter_recursion import PREDICTION, WHITE_VARIANCE, filter_rows
 from decoupled_narx.simulation.recursion import DivergenceError
+from decoupled_narx.simulation.running import Simulator
 from decoupled_narx.simulation.state_space import StateSpace
 
 MAX_ORDER = 1_000
@@ -52,7 +55,8 @@ class Filtered:
     Attributes
     ----------
     signals : ndarray of shape (samples, channels)
-        The corrected [x(t+1), y(t)], the inputs with short gaps bridged, and the errors.
+        The corrected [x(t+1), y(t)], the inputs with short gaps bridged, the memory elements, and
+        the errors.
     predictions : ndarray of shape (samples, outputs)
     stretches : list of slice
         The samples of each unbroken run.
@@ -115,16 +119,21 @@ class FilterForm:
             return Tuning(np.zeros(lags.n_computed), np.zeros(lags.n_outputs), 0.0)
         return Tuning.fixed(self.levels)._replace(adaptation_rate=_ADAPTATION_RATE)
 
-    def start(self, u: Array | None) -> Estimate:
-        """The default start for the first inputs `u`, with each entry uncertain by its spread."""
+    def start(self, row: Array | None) -> Estimate:
+        """The default start before a `row` of channels, with each entry uncertain by its spread."""
+        lags, layout = self.model.lags, self._state_space.layout
         uncertain = 0 if self.has_trained_gain else self.order
         what = "hidden states and past outputs in the filter's state"
         check_limit(uncertain, MAX_ORDER, what, "use shorter output lags")
-        variances = self.spread[self._state_space.layout.channel[:uncertain]] ** 2
-        sensors = np.full((5, self.model.lags.n_outputs), np.nan)
+        variances = self.spread[layout.channel[:uncertain]] ** 2
+        sensors = np.full((5, lags.n_outputs), np.nan)
         sensors[WHITE_VARIANCE] = 0.0
-        inputs = None if u is None else np.nan_to_num(u)  # an input without lags may be missing
-        return Estimate(self._state_space.initial_state(inputs), np.diag(variances), sensors, 0)
+        if row is None:
+            start = default_start(self.model, None)
+        else:
+            row = np.nan_to_num(row)  # an input without lags may be missing
+            start = default_start(self.model, row[lags.input_columns], row[lags.memory_columns])
+        return Estimate(start.signals[layout.channel], np.diag(variances), sensors, 0)
 
     def advance(
         self, estimate: Estimate, signals: Array, tuning: Tuning, first_sample: int = 0
@@ -143,23 +152,41 @@ class FilterForm:
             raise DivergenceError(first_sample + row)
         return Estimate(*moved, estimate.samples + len(signals)), results
 
-    def lay_out(self, record: Record) -> tuple[Array, list[slice]]:
-        """The channels of `record` with short gaps in u bridged, and its unbroken stretches."""
-        lags = self.model.lags
-        signals = lags.side_by_side(bridge_gaps(record.inputs), record.outputs)
-        needed = np.unique(lags.channel[lags.is_input])
+    def locate(self, record: Record) -> Places:
+        """Where the memory elements stand before `record`, by its history or its first samples."""
+        return Simulator(self.model).with_start(record).history.places(self.model.lags.elements)
+
+    def lay_out(self, record: Record, places: Places | None = None) -> tuple[Array, list[slice]]:
+        """The channels of `record` with short gaps in u bridged, and its unbroken stretches.
+
+        The memory elements start at `places`, by default those that `locate` finds.
+        """
+        lags, inputs = self.model.lags, bridge_gaps(record.inputs)
+        if places is None:
+            places = self.locate(record)
+        signals = lags.side_by_side(inputs, record.outputs)
+        signals[:, lags.memory_columns] = follow_from(places, lags.elements, inputs)
+        needed = np.unique(lags.channel[lags.is_input | lags.is_memory])
         starts, stops = find_runs(np.isnan(signals[:, needed]).sum(axis=1) == 0)
         return signals, list(map(slice, starts.tolist(), stops.tolist()))
 
-    def run(self, record: Record, tuning: Tuning, estimate: Estimate | None = None) -> Filtered:
-        """Filter `record` from `estimate` or the default start, and anew after each long gap."""
-        inputs = self.model.lags.input_columns
-        measured, stretches = self.lay_out(record)
+    def run(
+        self,
+        record: Record,
+        tuning: Tuning,
+        estimate: Estimate | None = None,
+        places: Places | None = None,
+    ) -> Filtered:
+        """Filter `record` from `estimate` or the default start, and anew after each long gap.
+
+        The memory elements start as in `lay_out`, and keep their values across every gap.
+        """
+        measured, stretches = self.lay_out(record, places)
         signals = np.full(measured.shape, np.nan)
         predictions = np.full(record.outputs.shape, np.nan)
         for rows in stretches:
             if estimate is None or rows.start > 0:
-                estimate = self.start(measured[rows.start, inputs])
+                estimate = self.start(measured[rows.start])
             signals[rows] = measured[rows]
             estimate, results = self.advance(estimate, signals[rows], tuning, rows.start)
             predictions[rows] = results[PREDICTION]

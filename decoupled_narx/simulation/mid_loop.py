@@ -35,11 +35,18 @@ def locate_start(f: StaticMap, lags: Lags, head: Record, least_error: float = 0.
     if head.history or not lags.elements or len(head) <= lags.longest:
         return head.history
     head = head[:_ROWS]
+    if np.isnan(head.outputs[lags.longest :]).all(axis=0).any():
+        return head.history
     scale = output_scale(head.outputs) if lags.n_outputs > 1 else np.ones(1)
 
     def measure(starts: Sequence[Record]) -> Array:
-        segments = start_segments(f, free_run(starts, lags), len(head))
+        segments = free_run(starts, lags)
+        if segments.count == 0:
+            return np.full(len(starts), np.inf)
+        segments = start_segments(f, segments, len(head))
         done = run(pack(f), segments)
+        if done.diverged is not None:  # the rows after it were not computed
+            return np.full(len(starts), np.inf)
         squares = np.nansum(((segments.targets - done.outputs) / scale) ** 2, axis=1)
         return np.bincount(segments.source // len(head), squares, len(starts)) / len(head)
 

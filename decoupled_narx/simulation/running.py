@@ -53,10 +53,12 @@ class Simulator:
         signals = np.zeros((padding + len(inputs), lags.n_channels))
         signals[padding:, lags.input_columns] = inputs
         if known is None:
-            start = default_start(self.model, inputs[0] if len(inputs) else None)
-            if padding and start.signals.any():
-                _log.warning("Training never came near zero, so the run starts from %s.", start)
-            signals[:padding] = start.signals
+            if padding and len(inputs):
+                memory = history.follow(lags.elements, inputs[:1])[0]
+                start = default_start(self.model, inputs[0], memory)
+                if start.is_for_offset and start.signals.any():
+                    _log.warning("Training never came near zero, so the run starts from %s.", start)
+                signals[:padding] = start.signals
             known = signals[:padding, outputs].copy()
         else:
             self._check_history(known, len(inputs))
@@ -121,7 +123,8 @@ class Simulator:
             raise ValueError(f"y_init lacks some of the {lags.longest} samples that start the run")
         samples = len(known) if has_gaps else min(self._state_samples, len(known))
         if lags.states and len(known) == lags.longest:
-            signals[-1, : lags.states] = default_start(self.model, inputs[0]).signals[: lags.states]
+            start = default_start(self.model, inputs[0], signals[0, lags.memory_columns])
+            signals[-1, : lags.states] = start.signals[: lags.states]
         elif samples > lags.longest:
             head = [record[-samples:]]
             has_gain = lags.states > 0 and lags.is_noise.any() and not has_gaps

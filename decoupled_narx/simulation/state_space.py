@@ -1,20 +1,22 @@
 """Any model in innovations form: ``x⁺ = F(x, u, e)`` and ``y = h(x, u) + e``.
 
-The state x lists the model's hidden states, and then a shift register: the past outputs, inputs and
-one-step errors e, channel by channel, each from t-1 back to that channel's longest lag.
+The state x lists the model's hidden states, and then a shift register: the past outputs, inputs,
+memory elements and one-step errors e, channel by channel, each from t-1 back to that channel's
+longest lag. An element and the input that drives it are always there at t-1.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from decoupled_narx.base.arrays import Array, Indices, real_array
 from decoupled_narx.base.limits import check_limit
-from decoupled_narx.data.lags import Lags
+from decoupled_narx.data.lags import ChannelLags, Lags
+from decoupled_narx.data.memory import NUMBERS, Operations
 from decoupled_narx.data.record import Record
 from decoupled_narx.model.definition import Definition
 from decoupled_narx.model.equilibrium import default_start
@@ -60,13 +62,17 @@ class StateSpace:
 
     @cached_property
     def layout(self) -> Lags:
-        """The `channel` of [x, y, u, e] and the `delay` of each entry of the state."""
+        """The `channel` of [x, y, u, m, e] and the `delay` of each entry of the state."""
         lags = self.model.lags
-        outputs, inputs, noise = (
-            tuple(tuple(range(1, max(own, default=0) + 1)) for own in channels)
-            for channels in (lags.outputs, lags.inputs, lags.noise)
+        drivers = {element.input for element in lags.elements}
+        inputs = [(*own, 1) if i in drivers else own for i, own in enumerate(lags.inputs)]
+        return replace(
+            lags,
+            outputs=_fill_lags(lags.outputs),
+            inputs=_fill_lags(inputs),
+            memory=_fill_lags([(*own, 1) for own in lags.memory]),
+            noise=_fill_lags(lags.noise),
         )
-        return replace(lags, outputs=outputs, inputs=inputs, noise=noise)
 
     @property
     def names(self) -> list[str]:
@@ -75,7 +81,7 @@ class StateSpace:
 
     @cached_property
     def regressor_sources(self) -> Indices:
-        """Where each regressor lies in the state followed by the present inputs, [x, u]."""
+        """Where each regressor lies in [x, u, m]: the state, the present inputs and elements."""
         lags = self.model.lags
         past = np.searchsorted(self.layout.channel, lags.channel) + lags.delay - 1
         present = len(self) + lags.channel - lags.input_columns.start
@@ -85,21 +91,33 @@ class StateSpace:
     def state_sources(self) -> Indices:
         """Where each entry of x⁺ lies in the state followed by the channels of the present sample.
 
-        Those are the next hidden states, y, u and e.
+        Those are the next hidden states, y, u, m and e.
         """
         older = np.arange(len(self)) - 1
         return np.where(self.layout.delay > 1, older, len(self) + self.layout.channel)
 
+    def step_elements(self, x: Any, u: Any, using: Operations = NUMBERS) -> list[Any]:
+        """The present value of each memory element, from the state `x` and the inputs `u`.
+
+        Their entries are of the kind that the operations in `using` take.
+        """
+        pairs = zip(self.layout.elements, self._element_sources, strict=True)
+        return [own.step(x[value], x[last], u[own.input], using) for own, (value, last) in pairs]
+
     def advance(
-        self, f: Callable[[Array], ArrayLike], x: Array, u: Array, e: Array
+        self,
+        f: Callable[[Array], ArrayLike],
+        x: Array,
+        u: Array,
+        e: Array,
+        using: Operations = NUMBERS,
     ) -> tuple[Array, Array]:
         """The next state and the outputs, where `f` stands for the model's map.
 
-        The entries of `x`, `u` and `e` may be numbers, rows of a matrix or symbols.
+        The entries of `x`, `u` and `e` are numbers, or symbols that the operations in `using` take.
         """
-        computed = np.asarray(f(np.concatenate([x, u])[self.regressor_sources]))
-        hidden, y = computed[: self.layout.states], computed[self.layout.output_columns] + e
-        return np.concatenate([x, hidden, y, u, e])[self.state_sources], y
+        m = np.fromiter(self.step_elements(x, u, using), dtype=x.dtype)
+        return self._advance_with(f, x, u, m, e)
 
     def output(self, x: ArrayLike, u: ArrayLike = ()) -> Array:
         """h: the outputs (n,) that the state `x` and the present inputs `u` predict."""
@@ -113,6 +131,7 @@ class StateSpace:
         """The state from which ``model.simulate`` starts without `y_init`, if `u` comes first.
 
         It is zero unless training never came near zero. `u` is by default the training mean.
+        Memory elements start virgin, with their input at its origin.
         """
         inputs = None if u is None else as_vector(u, "u", self.layout.n_inputs)
         return default_start(self.model, inputs).signals[self.layout.channel]
@@ -120,7 +139,7 @@ class StateSpace:
     def state_after(self, record: Record) -> Array:
         """The state from which ``model.simulate`` goes on when `record` holds its first rows.
 
-        Hidden states are estimated from the end of the record.
+        Hidden states are estimated from the end of the record. Memory elements follow all of it.
         """
         model, longest = self.model, self.layout.longest
         (record,) = model.matched([record])
@@ -130,15 +149,36 @@ class StateSpace:
         signals = simulator.state_after(simulator.with_start(record))
         return signals[-self.layout.delay, self.layout.channel]
 
-    def matrices(self, slopes: Array) -> Matrices:
-        """The linear form in which the map's Jacobian is `slopes` (n, m)."""
+    def matrices(self, slopes: Array, memory_gains: Array | None = None) -> Matrices:
+        """The linear form in which the map's Jacobian is `slopes` (n, m).
+
+        The memory elements are ``memory_gains @ u``; without `memory_gains` they stand still.
+        """
         s, n, k = len(self), self.layout.n_outputs, self.layout.n_inputs
         check_limit(s, MAX_DENSE_STATES, "states", "use shorter lags")
         # Each row is a signal as a combination of [x, u, e].
         x, u, e = np.split(np.eye(s + k + n), [s, s + k])
-        following, y = self.advance(lambda z: slopes @ z, x, u, e)
+        if memory_gains is None:
+            memory_gains = np.zeros((len(self.layout.elements), k))
+        following, y = self._advance_with(lambda z: slopes @ z, x, u, memory_gains @ u, e)
         A, B, K = np.split(following, [s, s + k], axis=1)
         return Matrices(A, B, y[:, :s], y[:, s : s + k], K)
+
+    @cached_property
+    def _element_sources(self) -> list[list[int]]:
+        """Where each element and its input lie in the state, at t-1."""
+        layout = self.layout
+        newest = np.searchsorted(layout.channel, np.arange(layout.n_channels)).tolist()
+        inputs, values = newest[layout.input_columns], newest[layout.memory_columns]
+        return [[at, inputs[own.input]] for at, own in zip(values, layout.elements, strict=True)]
+
+    def _advance_with(
+        self, f: Callable[[Array], ArrayLike], x: Array, u: Array, m: Array, e: Array
+    ) -> tuple[Array, Array]:
+        """`advance` with the present elements `m`. The entries may also be rows of a matrix."""
+        computed = np.asarray(f(np.concatenate([x, u, m])[self.regressor_sources]))
+        hidden, y = computed[: self.layout.states], computed[self.layout.output_columns] + e
+        return np.concatenate([x, hidden, y, u, m, e])[self.state_sources], y
 
     def _advance_numbers(
         self, x: ArrayLike, u: ArrayLike, e: ArrayLike | None
@@ -147,6 +187,11 @@ class StateSpace:
         state, inputs = as_vector(x, "x", len(self)), as_vector(u, "u", self.layout.n_inputs)
         errors = np.zeros(n) if e is None else as_vector(e, "e", n)
         return self.advance(self.model.function, state, inputs, errors)
+
+
+def _fill_lags(channels: Sequence[tuple[int, ...]]) -> ChannelLags:
+    """Every lag from 1 to the longest of each of `channels`."""
+    return tuple(tuple(range(1, max(own, default=0) + 1)) for own in channels)
 
 
 def as_vector(values: ArrayLike, name: str, size: int) -> Array:

@@ -4,12 +4,14 @@ import numpy as np
 import pytest
 
 import decoupled_narx as dn
+from decoupled_narx.data.memory import Peak
 from decoupled_narx.fitting.coupled_parameters import CoupledParameters
 from decoupled_narx.fitting.frame import Frame
 from decoupled_narx.fitting.parameters import DecoupledParameters
 from decoupled_narx.simulation import segments, squared_error
 from decoupled_narx.simulation.squared_error import SquaredError
 from tests.planted import BASES, KINDS, planted_model, planted_record
+from tests.planted_memory import LOOPS, planted_hysteresis
 
 
 def with_states(model, states):
@@ -26,10 +28,13 @@ def with_states(model, states):
     return dn.Model(dn.Lags(lags.outputs[states:], lags.inputs, lags.noise[states:], states), f)
 
 
-def problem(kind, layout, outputs, states=0):
+def problem(kind, layout, outputs, states, memory):
     noise = 2 if layout == "noise" else 0
     model = planted_model(kind, outputs=states + outputs, noise=noise, branches=2)
     model = with_states(model, states)
+    if memory:
+        lags = model.lags.with_elements([*LOOPS[1:], Peak()], (0, 1))
+        model = planted_hysteresis(lags, kind)
     records = [planted_record(model, n, noise=0.2, seed=n) for n in (47, 30)]
     y = records[0].y.copy()
     y.flat[20 * outputs] = np.nan
@@ -65,14 +70,23 @@ def problem(kind, layout, outputs, states=0):
     "layout", ["one-step", "noise", "k-step", "free run", "observer", "shooting", "single samples"]
 )
 @pytest.mark.parametrize(
-    ("kind", "outputs", "states"),
-    [*((kind, 2, 0) for kind in KINDS), ("polynomial", 1, 0), ("spline", 2, 3), ("coupled", 1, 1)],
+    ("kind", "outputs", "states", "memory"),
+    [
+        *((kind, 2, 0, False) for kind in KINDS),
+        ("polynomial", 1, 0, False),
+        ("spline", 2, 3, False),
+        ("coupled", 1, 1, False),
+        ("tanh", 2, 0, True),
+        ("polynomial", 1, 2, True),
+    ],
 )
-def test_step_matches_one_from_finite_differences(kind, layout, outputs, states, monkeypatch):
+def test_step_matches_one_from_finite_differences(
+    kind, layout, outputs, states, memory, monkeypatch
+):
     if states and layout == "k-step":
         pytest.skip("hidden states are not trained k steps ahead")
     monkeypatch.setattr(squared_error, "_BLOCK_ENTRIES", 1)
-    error, x = problem(kind, layout, outputs, states)
+    error, x = problem(kind, layout, outputs, states, memory)
 
     def residuals(x):
         done = error.run(x)
