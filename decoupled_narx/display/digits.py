@@ -5,8 +5,10 @@ from functools import partial
 import numpy as np
 
 from decoupled_narx.base.arrays import Array
+from decoupled_narx.data.lags import Lags
 from decoupled_narx.data.statistics import output_scale
 from decoupled_narx.functions.decoupled import StaticMap
+from decoupled_narx.model.coverage import Coverage
 from decoupled_narx.model.definition import Definition
 from decoupled_narx.model.response import filter_response, return_difference
 
@@ -60,6 +62,15 @@ def _cancellation(model: Definition) -> float:
     f, coverage = model.function, model.coverage
     if coverage:
         found = f.cancellation(coverage.regressors.T, coverage.output_spread)
+        found = max(found, _origin_offset(model.lags, coverage))
     else:  # only the offsets of the branches are known
         found = f.cancellation(np.zeros((1, f.n_inputs)), np.full(f.n_outputs, np.inf))
     return max(found, _LEAST_CANCELLATION)
+
+
+def _origin_offset(lags: Lags, coverage: Coverage) -> float:
+    """How many times larger than its range in training a memory element's origin can be."""
+    origins = np.zeros(lags.n_channels)
+    origins[lags.memory_columns] = [abs(element.origin) for element in lags.elements]
+    ranges = np.ptp(coverage.regressors, axis=1)
+    return float((origins[lags.channel] / np.where(ranges > 0, ranges, np.inf)).max())

@@ -4,6 +4,7 @@ import re
 import unicodedata
 
 from decoupled_narx.display.digits import needed_digits, rounding_error
+from decoupled_narx.display.memory import describe_element, describe_origin, group_elements, rule
 from decoupled_narx.display.notation import Notation, printable, wrap_terms
 from decoupled_narx.model.definition import Definition
 
@@ -28,6 +29,7 @@ class LatexNotation(Notation):
     """Writes the formulas of a model for math mode."""
 
     times, delta, tanh, at_most = r"\,", r"\Delta ", r"\tanh", r"\le"
+    minimum, maximum, sign, differential = r"\min", r"\max", r"\operatorname{sign}", r"\mathrm{d}"
 
     def number(self, value: float) -> str:
         mantissa, _, exponent = super().number(value).partition("e")
@@ -44,6 +46,9 @@ class LatexNotation(Notation):
     def raised(self, base: str, power: int) -> str:
         return f"{base}^{{{power}}}"
 
+    def exponent(self, value: float) -> str:
+        return f"^{{{self.number(value)}}}"
+
 
 def _as_text(text: str) -> str:
     parts = re.split(f"([{re.escape(''.join(_SYMBOLS))}])", printable(text))
@@ -51,8 +56,13 @@ def _as_text(text: str) -> str:
 
 
 def _remarks(model: Definition, notation: LatexNotation) -> list[str]:
-    """The signals' units, and the cost of having fewer digits than the model needs."""
-    remarks = []
+    """The memory elements, the signals' units, and the cost of having too few digits."""
+    remarks, plain = [], Notation(model, notation.digits)
+    for indices in group_elements(model):
+        remarks.append(_as_text(describe_origin(indices[0], plain)))
+        for index in indices:
+            name = notation.name(model.memory_names[index])
+            remarks.append(r"\quad " + name + _as_text(f": {describe_element(index, plain)}"))
     if model.units:
         each = (notation.name(name) + _as_text(f" in {unit}") for name, unit in model.units.items())
         remarks.append(r",\ ".join(each))
@@ -70,6 +80,7 @@ def to_latex(model: Definition, digits: int | None = None) -> str:
     """The equations of `model`, tails included, as one ``align*`` environment."""
     notation = LatexNotation.of(model, digits)
     formulas = notation.outputs()
+    formulas += [rule(index, notation) for index in range(len(model.lags.elements))]
     for index in range(len(model.function.branches)):
         formulas += notation.branch(index, tails=True)
     rows = []

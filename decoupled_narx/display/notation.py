@@ -42,6 +42,10 @@ class Notation:
     delta: ClassVar[str] = "Δ"
     tanh: ClassVar[str] = "tanh"
     at_most: ClassVar[str] = "≤"
+    minimum: ClassVar[str] = "min"
+    maximum: ClassVar[str] = "max"
+    sign: ClassVar[str] = "sign"
+    differential: ClassVar[str] = "d"
 
     @classmethod
     def of(cls, model: Definition, digits: int | None = None) -> Self:
@@ -69,6 +73,10 @@ class Notation:
     def raised(self, base: str, power: int) -> str:
         """A power above the first."""
         return base + str(power).translate(_SUPERSCRIPTS)
+
+    def exponent(self, value: float) -> str:
+        """What raises the symbol before it to a power that need not be whole."""
+        return f"^{self.number(value)}"
 
     def outputs(self) -> list[Formula]:
         """The equation of each hidden state and output, then the meaning of each Δ in them."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from decoupled_narx.display.branches import BranchReading, read_branches
 from decoupled_narx.display.notation import Notation
-from decoupled_narx.display.text import describe_branch, headline, lay_out
+from decoupled_narx.display.text import describe_branch, describe_memory, headline, lay_out
 from decoupled_narx.model.definition import Definition
 
 _WIDTH, _HEIGHT = 120, 60
@@ -22,6 +22,8 @@ def to_html(model: Definition) -> str:
         f"<p><strong>{title}</strong><br>{'<br>'.join(notes)}</p>",
         f'<pre style="{_SCROLLING}">{escape(lay_out(notation.outputs()))}</pre>',
     ]
+    for paragraph in describe_memory(notation):
+        parts.append(f'<pre style="{_SCROLLING}">{escape(paragraph)}</pre>')
     for branch in read_branches(model):
         caption, formulas = escape(describe_branch(branch.number - 1, notation)).split("\n", 1)
         parts.append(

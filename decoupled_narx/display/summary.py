@@ -24,6 +24,8 @@ def summarize(model: Definition) -> dict[str, Any]:
         "inputs": list(model.input_names),
         "outputs": list(model.output_names),
         "states": list(model.state_names),
+        "memory": [_summarize_element(model, index) for index in range(len(lags.elements))],
+        "rate_independent": model.is_rate_independent,
         "units": dict(model.units),
         "dt": model.dt,
         "time_unit": model.time_unit,
@@ -35,6 +37,20 @@ def summarize(model: Definition) -> dict[str, Any]:
         "terms": terms,
         "centers": dict(notation.centers()),
         "branches": [_summarize_branch(branch) for branch in read_branches(model)],
+    }
+
+
+def _summarize_element(model: Definition, index: int) -> dict[str, Any]:
+    element = model.lags.elements[index]
+    driver = model.input_names[element.input]
+    return {
+        "name": model.memory_names[index],
+        "kind": element.kind,
+        "input": driver,
+        "unit": model.units.get(driver),
+        "origin": float(element.origin),
+        "lags": list(model.lags.memory[index]),
+        **element.parameters,
     }
 
 

@@ -6,6 +6,7 @@ import textwrap
 from decoupled_narx.base.arrays import Array
 from decoupled_narx.data.record import Names
 from decoupled_narx.data.units import with_unit
+from decoupled_narx.display.memory import describe_element, describe_origin, group_elements, rule
 from decoupled_narx.display.notation import Formula, Notation, printable, wrap_terms
 from decoupled_narx.functions.branch import Branch
 from decoupled_narx.functions.cases import branch_cases
@@ -18,7 +19,21 @@ def describe(model: Definition, digits: int | None = None) -> str:
     """The structure, equations and branches of `model`, with numbers rounded to `digits`."""
     notation = Notation.of(model, digits)
     branches = [describe_branch(i, notation) for i in range(len(model.function.branches))]
-    return "\n\n".join(["\n".join(headline(model)), lay_out(notation.outputs()), *branches])
+    equations = [lay_out(notation.outputs()), *describe_memory(notation)]
+    return "\n\n".join(["\n".join(headline(model)), *equations, *branches])
+
+
+def describe_memory(notation: Notation) -> list[str]:
+    """A paragraph for each input's memory elements, with each one's parameters and rule."""
+    model, paragraphs = notation.model, []
+    for indices in group_elements(model):
+        lines = []
+        for index in indices:
+            lines.append(f"{model.memory_names[index]}: {describe_element(index, notation)}")
+            lines.append(textwrap.indent(lay_out([rule(index, notation)]), "  "))
+        title = describe_origin(indices[0], notation)
+        paragraphs.append(f"{title}\n" + textwrap.indent("\n".join(lines), "  "))
+    return paragraphs
 
 
 def describe_branch(index: int, notation: Notation) -> str:
@@ -48,22 +63,30 @@ def headline(model: Definition) -> list[str]:
     """A few sentences on what kind of model this is."""
     f, lags = model.function, model.lags
     family = "state-space" if lags.states else "NARX"
+    if lags.elements:
+        family = "hysteresis"
     if f.kind == "coupled":
         title, parts = f"Coupled {family} model", [f"polynomial of degree {f.degree}"]
     elif f.branches:
         title = f"Decoupled {family} model"
         parts = [_counted(len(f.branches), "branch", "branches")]
+    elif lags.elements:
+        title, parts = "Hysteresis model", []
     elif lags.states:
         title, parts = "Linear state-space model", []
     else:
         title, parts = "Linear model", []
     if lags.states:
         parts.append(_counted(lags.states, "hidden state", "hidden states"))
+    if lags.elements:
+        parts.append(_counted(len(lags.elements), "memory element", "memory elements"))
     parts.append(_counted(len(lags), "regressor", "regressors"))
     parts.append(_counted(model.n_parameters, "parameter", "parameters"))
     step = f", dt = {with_unit(model.dt, model.time_unit)}" if model.dt else ""
     fitted = f"; fitted to the {model.loss} error" if model.coverage else ""
     lines = [f"{title}: {signal_flow(model)}{step}", f"{', '.join(parts).capitalize()}{fitted}."]
+    if lags.elements and lags.is_rate_independent:
+        lines.append("The output depends on the path of the input, and not on its timing.")
     if model.is_bounded:
         lines.append("The output is provably bounded for every bounded input.")
     else:
@@ -77,8 +100,11 @@ def headline(model: Definition) -> list[str]:
 
 
 def signal_flow(model: Definition) -> str:
-    """Such as ``force → position``."""
-    return f"{', '.join(model.input_names) or 'no input'} → {', '.join(model.output_names)}"
+    """Such as ``force → position``, or ``strain → stress, rate-independent`` for hysteresis."""
+    flow = f"{', '.join(model.input_names) or 'no input'} → {', '.join(model.output_names)}"
+    if model.lags.elements and model.is_rate_independent:
+        return f"{flow}, rate-independent"
+    return flow
 
 
 def lay_out(formulas: list[Formula]) -> str:

@@ -5,8 +5,10 @@ import re
 import numpy as np
 import sympy
 
+from decoupled_narx.data.lags import Lags
 from decoupled_narx.display.notation import printable
 from decoupled_narx.display.text import headline
+from decoupled_narx.export.memory import write_c_helpers, write_updates
 from decoupled_narx.export.source import (
     alternatives,
     arithmetic,
@@ -31,6 +33,7 @@ _HEADER = """\
 #define {NAME}_OUTPUTS {outputs}
 #define {NAME}_STATES {states}
 #define {NAME}_HIDDEN_STATES {hidden}
+#define {NAME}_MEMORY_ELEMENTS {elements}
 #define {NAME}_LONGEST_LAG {longest}
 #define {NAME}_DT {dt} /* the sample time; 0 if it is unknown */
 
@@ -44,7 +47,8 @@ typedef struct {{
 }} {name}_state;
 
 /* Start from rest, with every earlier input and output at zero. If training never came near
- * zero, start from where the model rests under the mean input of training. */
+ * zero, start from where the model rests under the mean input of training. Memory elements
+ * start virgin, with their input at its origin. */
 void {name}_init({name}_state *state);
 
 /* Start from the {NAME}_STATES numbers in x, such as those that
@@ -73,14 +77,14 @@ void {name}_push({name}_state *state, const double *u, const double *y, const do
 _FUNCTIONS = """
 #include <math.h>
 #include <stddef.h>
-
-/* Write the next hidden states, if there are any, and then the outputs to v. */
+{helpers}
+/* Write any next hidden states, the outputs, and any memory elements to v. */
 static void {name}_compute(const {name}_state *state, const double *u, double *v)
 {{
 {compute}
 }}
 
-/* Move on by one sample, with the next hidden states in v. */
+/* Move on by one sample, with the next hidden states and the memory elements in v. */
 static void {name}_shift(
     {name}_state *state, const double *v, const double *u, const double *y, const double *e)
 {{
@@ -125,7 +129,7 @@ int {name}_predict(const {name}_state *state, const double *u, double *y)
 void {name}_push({name}_state *state, const double *u, const double *y, const double *e)
 {{
     double v[{computed}] = {{0.0}};
-    if ({NAME}_HIDDEN_STATES > 0) {name}_compute(state, u, v);
+    if ({NAME}_HIDDEN_STATES + {NAME}_MEMORY_ELEMENTS > 0) {name}_compute(state, u, v);
     {name}_shift(state, v, u, y, e);
 }}
 """
@@ -141,14 +145,16 @@ def to_c(model: Model, *, name: str = "narx") -> str:
         The prefix of ``name_state``, ``name_init``, ``name_set_state``, ``name_step``,
         ``name_predict`` and ``name_push``.
     """
-    space = StateSpace(model)
-    return to_c_header(model, name=name) + _FUNCTIONS.format(
+    header, space = to_c_header(model, name=name), StateSpace(model)
+    updates = write_updates(space, "state->x", f"{name}_")
+    return header + _FUNCTIONS.format(
         name=name,
         NAME=name.upper(),
         stored=max(len(space), 1),
-        computed=model.lags.n_computed,
+        computed=model.lags.n_computed + len(updates),
+        helpers=write_c_helpers(model, updates, f"{name}_"),
         start=_write_start(space),
-        compute=_write_body(_write_map(space), ["state", "u"]),
+        compute=_write_body(_write_map(space, updates), ["state", "u"]),
         shift=_write_body(_write_shift(space), ["state", "v", "u", "y", "e"]),
     )
 
@@ -168,6 +174,7 @@ def to_c_header(model: Model, *, name: str = "narx") -> str:
         outputs=model.lags.n_outputs,
         states=len(space),
         hidden=model.lags.states,
+        elements=len(model.lags.elements),
         stored=max(len(space), 1),
         longest=model.lags.longest,
         dt=model.dt or 0.0,
@@ -180,13 +187,24 @@ def _write_start(space: StateSpace) -> str:
     return "".join(statement(f"state->x[{i}] = {x!r};") + "\n" for i, x in entries if x != 0)
 
 
-def _write_map(space: StateSpace) -> list[tuple[str, str]]:
-    """The statements that compute the map's outputs v, each with its comment."""
-    steps, labels = space.model.function.form(), space.model.regressor_names
-    lines = []
+def _write_sample(lags: Lags) -> list[str]:
+    """Where each channel of the present sample is."""
+    sample = [f"v[{i}]" for i in range(lags.states)]
+    sample += [f"y[{i}]" for i in range(lags.n_outputs)]
+    sample += [f"u[{i}]" for i in range(lags.n_inputs)]
+    sample += [f"v[{lags.n_computed + i}]" for i in range(len(lags.elements))]
+    return sample + [f"e ? e[{i}] : 0.0" for i in range(lags.n_outputs)]
+
+
+def _write_map(space: StateSpace, updates: list[str]) -> list[tuple[str, str]]:
+    """The statements that compute v from the elements' `updates` and the map, with comments."""
+    model, lags = space.model, space.model.lags
+    steps, labels, sample = model.function.form(), model.regressor_names, _write_sample(lags)
+    elements = zip(sample[lags.memory_columns], updates, model.memory_names, strict=True)
+    lines = [(statement(f"{place} = {code};"), f"{name}(t)") for place, code, name in elements]
+    known = [f"state->x[{i}]" for i in range(len(space))] + sample[lags.input_columns.start :]
     for j in used_variables(steps):
-        source = space.regressor_sources[j]
-        place = f"state->x[{source}]" if source < len(space) else f"u[{source - len(space)}]"
+        place = known[space.regressor_sources[j]]
         lines.append((statement(f"const double {steps.variables[j]} = {place};"), labels[j]))
     lines += [(_assign(symbol, value), "") for symbol, value in steps.steps]
     return lines + [
@@ -208,12 +226,7 @@ def _assign(symbol: sympy.Symbol, value: sympy.Expr) -> str:
 
 def _write_shift(space: StateSpace) -> list[tuple[str, str]]:
     """The statements that move the state on by one sample, each with its comment."""
-    layout, names = space.layout, space.names
-    sample = [""] * layout.n_channels
-    sample[: layout.states] = [f"v[{i}]" for i in range(layout.states)]
-    sample[layout.output_columns] = [f"y[{i}]" for i in range(layout.n_outputs)]
-    sample[layout.input_columns] = [f"u[{i}]" for i in range(layout.n_inputs)]
-    sample[layout.error_columns] = [f"e ? e[{i}] : 0.0" for i in range(layout.n_outputs)]
+    layout, names, sample = space.layout, space.names, _write_sample(space.layout)
     lines = []
     if layout.longest > 1:
         loop = f"for (int i = {len(space) - 1}; i > 0; --i) state->x[i] = state->x[i - 1];"

@@ -1,6 +1,5 @@
 """A model as a python-control system: nonlinear, linearised, or as a module that builds it."""
 
-import textwrap
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +11,14 @@ from decoupled_narx.analysis.linearization import linearize
 from decoupled_narx.base.arrays import Array
 from decoupled_narx.display.text import headline
 from decoupled_narx.export.extras import require
-from decoupled_narx.export.source import alternatives, arithmetic, check_name, statement
+from decoupled_narx.export.memory import write_python_helpers, write_updates
+from decoupled_narx.export.source import (
+    alternatives,
+    arithmetic,
+    break_at_commas,
+    check_name,
+    statement,
+)
 from decoupled_narx.export.transition import transition
 from decoupled_narx.narx import Model
 from decoupled_narx.simulation.state_space import StateSpace
@@ -25,22 +31,27 @@ _MODULE = '''\
 
 {about}
 
-from math import tanh
+{imports}from math import tanh
 
 import control
 
-# Where each regressor lies in [x, u], and each entry of the next state in
-# [x, next hidden states, y, u, e].
+# Where each regressor lies in [x, u, memory elements], and each entry of the next state in
+# [x, next hidden states, y, u, memory elements, e].
 {regressors}
 {states}
 
 # The state at rest, or under the mean input of training if that never came near zero.
 {start}
+{helpers}
+
+def remember(x, u):
+    """The present value of each memory element, if there are any."""
+    return [{updates}]
 
 
 def compute(x, u):
     """The next hidden states, if there are any, and then the outputs."""
-    known = [*x, *u]
+    known = [*x, *u, *remember(x, u)]
 {variables}
 {steps}
     return [
@@ -53,7 +64,7 @@ def output(t, x, u, params):
 
 
 def update(t, x, u, params):
-    known = [*x, *compute(x, u), *u] + [0.0] * {errors}
+    known = [*x, *compute(x, u), *u, *remember(x, u)] + [0.0] * {errors}
     return [known[source] for source in STATES]
 
 
@@ -94,6 +105,8 @@ def to_control_linear(
 ) -> "control.StateSpace":
     """The exact linearisation of a model, in deviations from an operating point.
 
+    Memory elements have their slopes after a reversal, as in `Linearization`.
+
     A time series is driven by its one-step errors alone, so these are the inputs of its system:
     ``e_y`` for the output ``y``.
 
@@ -123,12 +136,17 @@ def to_control_module(model: Model, *, name: str = "narx") -> str:
     variables = (
         f"[{', '.join(map(str, steps.variables))}] = (known[source] for source in REGRESSORS)"
     )
+    updates, helpers = write_updates(space, "x"), write_python_helpers(model)
+    listed = "".join(f"\n{statement(f'{code},', 2)}" for code in updates)
     return _MODULE.format(
+        imports="from bisect import bisect\n" if helpers else "",
+        helpers=helpers,
+        updates=f"{listed}\n    " if updates else "",
         about="\n".join(f"# {line}" for line in headline(model)),
-        regressors=_wrap(f"REGRESSORS = {space.regressor_sources.tolist()}", ""),
-        states=_wrap(f"STATES = {space.state_sources.tolist()}", ""),
-        start=_wrap(f"X0 = {space.initial_state().tolist()}", ""),
-        variables=_wrap(variables, "    "),
+        regressors=break_at_commas(f"REGRESSORS = {space.regressor_sources.tolist()}", ""),
+        states=break_at_commas(f"STATES = {space.state_sources.tolist()}", ""),
+        start=break_at_commas(f"X0 = {space.initial_state().tolist()}", ""),
+        variables=break_at_commas(variables, "    "),
         steps="\n".join(lines),
         outputs="\n".join(statement(f"{arithmetic(y)},", 2) for y in steps.outputs),
         hidden=model.lags.states,
@@ -149,17 +167,6 @@ def _assign(symbol: sympy.Symbol, value: sympy.Expr) -> list[str]:
         test = f"{keyword} {condition}:" if condition else "else:"
         lines += [statement(test), statement(f"{symbol} = ({code})", 2)]
     return lines
-
-
-def _wrap(code: str, indent: str) -> str:
-    """`code` broken after commas."""
-    lines = textwrap.wrap(
-        code.replace(" ", "\0").replace(",\0", ", "),
-        88,
-        initial_indent=indent,
-        subsequent_indent=indent + "    ",
-    )
-    return "\n".join(lines).replace("\0", " ")
 
 
 def _options(space: StateSpace, name: str) -> dict[str, Any]:

@@ -49,6 +49,18 @@ def statement(code: str, depth: int = 1) -> str:
     return wrapper.fill(code)
 
 
+def break_at_commas(code: str, indent: str) -> str:
+    """`code` after an `indent`, broken after commas."""
+    lines = textwrap.wrap(
+        code.replace(" ", "\0").replace(",\0", ", "),
+        _WIDTH,
+        initial_indent=indent,
+        subsequent_indent=indent + "    ",
+        break_on_hyphens=False,
+    )
+    return "\n".join(lines).replace("\0", " ")
+
+
 def used_variables(form: Form) -> list[int]:
     """Which variables of `form` its outputs depend on."""
     values = [*form.outputs, *(value for _, value in form.steps)]

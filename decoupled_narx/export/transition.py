@@ -5,19 +5,25 @@ from typing import Any
 
 import numpy as np
 
+from decoupled_narx.data.memory import NUMBERS, Operations
 from decoupled_narx.simulation.state_space import StateSpace
 
 Values = Iterable[Any]
 
 
 def transition(
-    space: StateSpace, modules: Any
+    space: StateSpace, modules: Any, using: Operations = NUMBERS
 ) -> Callable[[Values, Values, Values], tuple[Values, Values]]:
-    """The function from the entries of x, u and e to those of x⁺ and y, using `modules`."""
+    """The function from the entries of x, u and e to those of x⁺ and y.
+
+    The map takes its functions from `modules`, and the memory elements theirs from `using`.
+    """
     f = space.model.function.form().lambdify(modules)
 
     def step(x: Values, u: Values, e: Values) -> tuple[Values, Values]:
-        return space.advance(lambda z: _objects(f(*z)), _objects(x), _objects(u), _objects(e))
+        return space.advance(
+            lambda z: _objects(f(*z)), _objects(x), _objects(u), _objects(e), using
+        )
 
     return step
 

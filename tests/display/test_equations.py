@@ -36,7 +36,8 @@ def test_equations_are_the_free_run(case):
     names = lags.channel_names(model.input_names, model.output_names)
     z = sympy.symbols(f"z:{len(lags)}")
     signals = [sympy.Function(name)(t - delay) for name, delay in lags.named(names)]
-    sides = [eq.rhs.xreplace(dict(zip(signals, z, strict=True))) for eq in model.to_sympy()]
+    equations = model.to_sympy()[len(lags.elements) :]
+    sides = [eq.rhs.xreplace(dict(zip(signals, z, strict=True))) for eq in equations]
     f = sympy.lambdify(z, sides, "math", docstring_limit=0)
     assert_is_the_free_run(iterated(f, model, u, y_init), model, u, y_init)
 

@@ -7,6 +7,7 @@ import numpy as np
 import decoupled_narx as dn
 from decoupled_narx.simulation.ranges import measure_coverage
 from tests.planted import KINDS, planted_model, planted_state_space
+from tests.planted_memory import planted_hysteresis, wandering
 
 NAMES = {
     "input_names": ("a*/b /* ??/", "x_1 [m/s²]\n\\"),
@@ -74,6 +75,14 @@ def _run_with_states(model):
     return model, u, model.simulate(u).reshape(len(u), -1)[:12] + 0.01
 
 
+def _run_with_memory(layout, kind, **options):
+    """A run that holds still for a while, and also jumps far past the elements' widths."""
+    model = planted_hysteresis(layout, kind, branches=1, **options)
+    u = wandering(100, model.lags.n_inputs)
+    u[70:72] *= 15
+    return model, u, model.simulate(u).reshape(len(u), -1)[:12]
+
+
 RUNS = {
     **{kind: _run(planted_model(kind, inputs=2, outputs=2, branches=2, dt=0.1)) for kind in KINDS},
     **{f"offset {kind}": _offset(kind) for kind in ("polynomial", "spline", "coupled")},
@@ -94,13 +103,18 @@ RUNS = {
     "states linear": _run_with_states(planted_state_space(states=1, branches=0)),
     "states without input": _run_with_states(planted_state_space("tanh", inputs=0)),
     "states and lags": _run_with_states(mixed_model(loss="simulation")),
+    "memory": _run_with_memory("rate-independent", "polynomial"),
+    "memory alone": _run_with_memory("elements alone", "coupled"),
+    "memory and lags": _run_with_memory("viscous", "spline", dt=0.1),
+    "memory on two axes": _run_with_memory("two axes", "tanh", **NAMES),
+    "memory and states": _run_with_memory("states", "tanh"),
 }
 
 
 def first_state(model, u, y_init):
     """The state after the rows of `y_init`: a plain shift register, unless some of it is hidden."""
     space, u = dn.StateSpace(model), u[: len(y_init)]
-    if model.lags.states:
+    if model.lags.states or model.lags.elements:
         return space.state_after(dn.Record(u, y_init))
     signals = np.hstack([y_init, u, np.zeros_like(y_init)])
     return signals[-space.layout.delay, space.layout.channel]

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import decoupled_narx as dn
+from decoupled_narx.data.memory import BoucWenElement, PathLength, Peak, Stop
 from tests.export.models import RUNS, assert_is_the_free_run, covered, first_state, mixed_model
 from tests.planted import planted_model, planted_record
 
@@ -41,6 +42,16 @@ def test_steps_are_the_free_run(case, tmp_path):
     for t in range(len(y_init), len(u)):
         assert plant("step", u[t], y[t]) == 0
     assert_is_the_free_run(y[len(y_init) :], model, u, y_init)
+
+
+@pytest.mark.parametrize(
+    "element", [Stop(1.0), BoucWenElement(1.0, 0.0, 1.0), Peak(origin=-1.0), PathLength(9.0)]
+)
+def test_a_missing_input_is_reported_and_leaves_the_memory(element, tmp_path):
+    lags = dn.Lags.of(0, [], elements=[element], memory_lags=[1])
+    plant, y = Compiled(dn.Model(lags, dn.DecoupledFunction.affine([[1]])), tmp_path), np.empty(1)
+    assert [plant("step", np.array([u]), y) for u in (2.0, np.nan, 1.5, 0.0)] == [0, -1, 0, 0]
+    assert y[0] == pytest.approx(element.follow([2.0, 1.5])[-1], abs=1e-14)
 
 
 def test_pushing_measurements_is_the_one_step_predictor(tmp_path):

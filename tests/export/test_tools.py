@@ -37,6 +37,16 @@ def test_casadi_innovations_and_derivatives():
         np.testing.assert_allclose(found, exact, atol=1e-12)
 
 
+def test_casadi_differentiates_through_the_elements():
+    model = RUNS["memory and lags"][0]
+    step, space = dn.export.to_casadi(model), dn.StateSpace(model)
+    slopes = step.factory("slopes", step.name_in(), ["jac:x_next:u"])
+    x = space.step(space.initial_state(), 0.9)
+    for u in -3.0, 0.7, 1.1:
+        change = (space.step(x, u + 1e-7) - space.step(x, u - 1e-7)) / 2e-7
+        np.testing.assert_allclose(slopes(x, u).full().ravel(), change, atol=1e-6)
+
+
 @pytest.mark.parametrize("from_file", [False, True])
 @pytest.mark.parametrize("case", RUNS)
 def test_control_response_is_the_free_run(case, from_file, tmp_path):
