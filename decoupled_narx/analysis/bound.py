@@ -1,7 +1,8 @@
 """How large a model's output can become: the number behind ``model.is_bounded``.
 
 A bounded model is a stable linear filter, driven by its inputs and by terms of bounded size. Each
-of those adds at most its size times the summed magnitude of the filter's response to it.
+of those adds at most its size times the summed magnitude of the filter's response to it. A memory
+element is such a term.
 """
 
 import numpy as np
@@ -41,9 +42,16 @@ def output_bound(model: Model, input_bound: ArrayLike = 0.0) -> Array:
         raise ValueError(f"input_bound cannot be negative, but is {given}")
     if not model.is_bounded:
         return np.full(lags.n_outputs, np.inf)
-    reach = lags.side_by_side(inputs[None])[0, lags.channel]
-    reach[lags.is_computed] = np.inf
-    terms = model.function.nonlinear_bound(reach)
+    sizes = np.zeros(lags.n_channels)
+    sizes[: lags.n_computed], sizes[lags.input_columns] = np.inf, inputs
+    sizes[lags.memory_columns] = [own.reach(inputs[own.input]) for own in lags.elements]
+    inputs = sizes[lags.input_columns]
+    for element in lags.elements:  # at rest, the earlier inputs are at the origin
+        if any(lags.inputs[element.input]):
+            inputs[element.input] = max(inputs[element.input], abs(element.origin))
+    reach = sizes[lags.channel]
+    memory_terms = model.function.A[:, lags.is_memory] * reach[lags.is_memory]
+    terms = np.hstack([model.function.nonlinear_bound(reach), memory_terms])
     form = StateSpace(model)
     A, B, C, D, _ = form.matrices(model.function.A)
     # Each result of the map enters the state as the newest sample of its channel.

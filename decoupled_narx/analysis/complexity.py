@@ -12,6 +12,7 @@ from decoupled_narx.fitting.parameterization import MapParameters, parameterize
 from decoupled_narx.narx import Model
 from decoupled_narx.optimize.equations import RANK_THRESHOLD
 from decoupled_narx.simulation.initial_state import default_state_samples, start_segments
+from decoupled_narx.simulation.running import Simulator
 from decoupled_narx.simulation.segments import Segments
 from decoupled_narx.simulation.squared_error import SquaredError
 
@@ -42,7 +43,7 @@ class Information:
 def cut_segments(model: Model, records: list[Record]) -> Segments:
     """The segments of the loss of `model` on `records`, each with its initial hidden states."""
     lags = model.lags
-    segments = Objective(model.loss).segments(records, lags)
+    segments = Objective(model.loss).segments(list(map(Simulator(model).with_start, records)), lags)
     if lags.states == 0:
         return segments
     if model.coverage is not None:

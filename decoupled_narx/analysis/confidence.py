@@ -131,7 +131,8 @@ def uncertainty(model: Model, records: Records) -> Uncertainty:
     """How well `records`, the data that `model` was fitted to, fix that model.
 
     This is the uncertainty that noise causes, white or coloured. It leaves out the bias of a wrong
-    structure, and takes no credit for shrinkage.
+    structure, and takes no credit for shrinkage. The memory elements' own parameters count as
+    known.
     """
     matched = model.matched(records)
     known, segments = measure_information(model, matched), model.trace(matched)

@@ -17,6 +17,7 @@ from decoupled_narx.base.arrays import Array
 from decoupled_narx.data.record import Record
 from decoupled_narx.data.statistics import autocovariance
 from decoupled_narx.narx import Model
+from decoupled_narx.simulation.running import Simulator
 from decoupled_narx.simulation.squared_error import SquaredError
 
 _EXCERPT_ROWS, _PIECE_ROWS = 16_384, 2048
@@ -50,6 +51,7 @@ def _sample_jacobian(known: Information, model: Model, records: list[Record], fr
     """J along the k `free` directions as (k, rows, n), on pieces from all over long `records`."""
     if (stride := sum(map(len, records)) // _EXCERPT_ROWS) > 1:
         length = max(_PIECE_ROWS, 4 * model.lags.longest)
+        records = list(map(Simulator(model).with_start, records))  # the pieces inherit the start
         starts = [(record, t) for record in records for t in range(0, len(record), length)]
         records = [record[t : t + length] for record, t in starts[::stride]]
     segments, p = cut_segments(model, records), len(known.theta)

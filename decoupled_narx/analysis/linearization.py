@@ -10,7 +10,7 @@ from decoupled_narx.base.arrays import Array, real_array
 from decoupled_narx.base.console import for_console
 from decoupled_narx.model import stability
 from decoupled_narx.model.equilibrium import Balance
-from decoupled_narx.model.response import close_loop, filter_response
+from decoupled_narx.model.response import close_loop, filter_response, input_gains, memory_gains
 from decoupled_narx.narx import Model
 from decoupled_narx.simulation.state_space import Matrices, StateSpace, as_vector
 
@@ -21,6 +21,10 @@ class Linearization:
 
     Its innovations form is ``x⁺ = A x + B u + K e`` and ``y = C x + D u + e``, where K is the
     Kalman gain and x is the state of `StateSpace`.
+
+    Hysteresis has one slope for each direction. This is the one after a reversal: the inputs have
+    come straight from their origins to `u`, and turn back by a little. Stops then stick, Bouc-Wen
+    elements have their unloading slope, and peaks and path lengths are held.
 
     Attributes
     ----------
@@ -59,6 +63,11 @@ class Linearization:
         """The state of `StateSpace` at the operating point: `states`, then the past samples."""
         return self._signals[StateSpace(self.model).layout.channel]
 
+    @property
+    def memory(self) -> Array:
+        """The values of the memory elements at the operating point, if the model has any."""
+        return self._signals[self.model.lags.memory_columns].copy()
+
     @cached_property
     def _signals(self) -> Array:
         return _balance(self.model, self.u).signals(np.concatenate([self.states, self.y]))
@@ -66,7 +75,8 @@ class Linearization:
     @cached_property
     def matrices(self) -> Matrices:
         """A, B, C, D and K as a named tuple."""
-        return StateSpace(self.model).matrices(self.slopes)
+        gains = memory_gains(self.model.lags, self.memory)
+        return StateSpace(self.model).matrices(self.slopes, gains)
 
     A = property(lambda self: self.matrices.A, doc="The transition matrix (states, states).")
     B = property(lambda self: self.matrices.B, doc="The input matrix (states, inputs).")
@@ -100,13 +110,14 @@ class Linearization:
         lags = self.model.lags
         cycles = real_array(frequencies, "frequencies").ravel() * (self.model.dt or 1)
         gains = close_loop(filter_response(lags, self.slopes, cycles))
-        return gains[:, lags.output_columns, lags.input_columns]
+        return input_gains(lags, gains, self.memory)[:, lags.output_columns]
 
 
 def equilibria(model: Model, u: ArrayLike = ()) -> list[Linearization]:
     """The outputs at which a model rests under constant inputs, from the lowest up.
 
-    They are found by Newton's method from 256 starts, in and far around the training range.
+    They are found by Newton's method from 256 starts, in and far around the training range. Memory
+    elements stand where a straight move from their origins to `u` leaves them.
 
     Parameters
     ----------
@@ -149,7 +160,7 @@ def linearize(
     (array([0.5+0.j]), (2+0j))
     """
     f, lags = model.function, model.lags
-    if u is None and lags.n_inputs and not f.is_affine:
+    if u is None and lags.n_inputs and (lags.elements or not f.is_affine):
         raise ValueError("a nonlinear model needs an operating point: give its inputs as u")
     inputs = np.zeros(lags.n_inputs) if u is None else as_vector(u, "u", lags.n_inputs)
     if y is not None:

@@ -16,6 +16,20 @@ def filter_response(lags: Lags, weights: Array, cycles: Array) -> Gains:
     return np.stack([delays[:, at] @ weights[:, at].T for at in own], axis=2)
 
 
+def memory_gains(lags: Lags, memory: Array) -> Array:
+    """The small-signal gains (elements, inputs) of the elements, at their values `memory`."""
+    gains = np.zeros((len(lags.elements), lags.n_inputs))
+    for row, element, value in zip(gains, lags.elements, memory, strict=True):
+        row[element.input] = element.slope(value)
+    return gains
+
+
+def input_gains(lags: Lags, gains: Gains, memory: Array) -> Gains:
+    """Those `gains` that start at the inputs, directly or through elements at `memory`."""
+    through_memory = gains[:, :, lags.memory_columns] @ memory_gains(lags, memory)
+    return gains[:, :, lags.input_columns] + through_memory
+
+
 def return_difference(gains: Gains) -> Gains:
     """``I − A(ω)``, where the k filters of `gains` compute the first k channels, and A is those."""
     count = gains.shape[1]

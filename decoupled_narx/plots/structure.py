@@ -13,7 +13,7 @@ from decoupled_narx.display.notation import argument_letter
 from decoupled_narx.functions.branch import Branch
 from decoupled_narx.functions.decoupled import DecoupledFunction, StaticMap
 from decoupled_narx.functions.points import as_points
-from decoupled_narx.model.response import Gains, close_loop, filter_response
+from decoupled_narx.model.response import Gains, close_loop, filter_response, input_gains
 from decoupled_narx.narx import Model
 from decoupled_narx.plots import style
 from decoupled_narx.simulation.recursion import DivergenceError
@@ -58,8 +58,11 @@ def filters(model: Model, *, axes: style.AxesList | None = None) -> list[Axes]:
     `axes` has one entry for each signal that the branches of `model` read; by default they are
     those of a new figure. A gain that rises 20 dB a decade is a derivative, such as a velocity.
     Hidden states are part of the filter, with their dynamics linearised at the training mean.
+    So are memory elements, with their gains for small signals about the virgin state.
     """
     f, lags, read = _decoupled(model.function), model.lags, filtered_channels(model)
+    if lags.elements and lags.is_rate_independent:
+        raise ValueError("this model is rate-independent, so no gain depends on frequency")
     if not read:
         raise ValueError("the branches of this model read no measured signal")
     names, letter = model.channel_names, argument_letter(model)
@@ -83,23 +86,31 @@ def filters(model: Model, *, axes: style.AxesList | None = None) -> list[Axes]:
 
 
 def filtered_channels(model: Model) -> list[int]:
-    """The channels that some branch reads, directly or through the hidden states."""
+    """The channels that some branch reads, directly or through hidden states and elements.
+
+    Rate-independent hysteresis filters none.
+    """
     f, lags = _decoupled(model.function), model.lags
+    if lags.elements and lags.is_rate_independent:
+        return []
     is_read = np.count_nonzero(f.V, axis=1) > 0
     if is_read[lags.is_state].any():
         is_read |= f.A[: lags.states].any(axis=0)
-    return np.unique(lags.channel[is_read & ~lags.is_state]).tolist()
+    measured = np.arange(lags.n_channels)
+    measured[lags.memory_columns] = [lags.input_columns.start + own.input for own in lags.elements]
+    return np.unique(measured[lags.channel[is_read & ~lags.is_state]]).tolist()
 
 
 def _filter_gains(model: Model, cycles: Array) -> Gains:
     """The gains (frequencies, branches, channels) to the arguments, with the states eliminated."""
     f, lags = model.function, model.lags
     gains = filter_response(lags, f.V.T, cycles)
-    if lags.states == 0:
-        return gains
-    mean = model.coverage.mean if model.coverage else f.center
-    to_states = close_loop(filter_response(lags, f.jacobian(mean)[: lags.states], cycles))
-    return gains + gains[:, :, : lags.states] @ to_states
+    if lags.states:
+        mean = model.coverage.mean if model.coverage else f.center
+        to_states = close_loop(filter_response(lags, f.jacobian(mean)[: lags.states], cycles))
+        gains = gains + gains[:, :, : lags.states] @ to_states
+    gains[:, :, lags.input_columns] = input_gains(lags, gains, np.zeros(len(lags.elements)))
+    return gains
 
 
 def regressors(model: Model, records: Records) -> Array:
