@@ -95,4 +95,5 @@ def test_the_api_reference_has_every_public_name():
     listed = set(re.findall(r"^::: (\S+)", (ROOT / "docs/api.md").read_text("utf-8"), re.MULTILINE))
     modules = [dn, *filter(inspect.ismodule, (getattr(dn, name) for name in dn.__all__))]
     public = {f"{module.__name__}.{name}" for module in modules for name in module.__all__}
-    assert public - listed == {module.__name__ for module in modules[1:]}
+    short_names = {module.__name__.rpartition(".")[2] for module in modules[1:]}
+    assert public - listed == {f"{dn.__name__}.{name}" for name in short_names}
