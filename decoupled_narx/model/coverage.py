@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from decoupled_narx.base.arrays import Array
+from decoupled_narx.model.pace import Pace
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +22,9 @@ class Coverage:
         The standard deviation of each of the map's outputs, hidden states first.
     shares : ndarray of shape (n, r)
         The standard deviation of each branch's term W_oi g_i, as a fraction of output o's.
+    pace : tuple of Pace or None
+        How fast each input moved, or None for one that did not. It is empty if that is unknown,
+        or if speed does not matter to the model.
     """
 
     mean: Array
@@ -29,6 +33,7 @@ class Coverage:
     branches: Array
     output_spread: Array
     shares: Array
+    pace: tuple[Pace | None, ...] = ()
 
     def excess(self, z: Array) -> Array:
         """How far each regressor in `z` lies outside its range, in widths of that range."""

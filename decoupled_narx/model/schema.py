@@ -25,6 +25,7 @@ from decoupled_narx.functions.polynomial import Polynomial
 from decoupled_narx.model.coverage import Coverage
 from decoupled_narx.model.definition import Definition
 from decoupled_narx.model.noise import NoiseLevels
+from decoupled_narx.model.pace import Pace
 
 VERSION = 2
 
@@ -212,6 +213,27 @@ class _Lags(_Section):
         return lags
 
 
+class _Pace(_Section):
+    width: Annotated[float, Field(gt=0)]
+    threshold: Annotated[float, Field(ge=0)]
+    shortest: Annotated[float, Field(gt=0)]
+    longest: Annotated[float, Field(gt=0)]
+    speed: Annotated[float, Field(gt=0)]
+
+    @classmethod
+    def of(cls, pace: Pace) -> Self:
+        return cls(
+            width=pace.width,
+            threshold=pace.threshold,
+            shortest=pace.shortest,
+            longest=pace.longest,
+            speed=pace.speed,
+        )
+
+    def build(self) -> Pace:
+        return Pace(self.width, self.threshold, self.shortest, self.longest, self.speed)
+
+
 class _Coverage(_Section):
     mean: Vector
     covariance: Matrix
@@ -219,6 +241,7 @@ class _Coverage(_Section):
     branches: Matrix
     output_spread: Many[Annotated[float, Field(gt=0)]]
     shares: Matrix
+    pace: Many[_Pace | None] = []
 
     @classmethod
     def of(cls, coverage: Coverage) -> Self:
@@ -229,9 +252,12 @@ class _Coverage(_Section):
             branches=coverage.branches.tolist(),
             output_spread=coverage.output_spread.tolist(),
             shares=coverage.shares.tolist(),
+            pace=[_Pace.of(own) if own else None for own in coverage.pace],
         )
 
-    def build(self, f: StaticMap) -> Coverage:
+    def build(self, f: StaticMap, n_inputs: int) -> Coverage:
+        if len(self.pace) not in (0, n_inputs):
+            raise ValueError("the coverage's pace must have one entry for each input, or none")
         m, n, r = f.n_inputs, f.n_outputs, len(f.branches)
         return Coverage(
             mean=_shaped(self.mean, "the coverage's mean", (m,)),
@@ -240,6 +266,7 @@ class _Coverage(_Section):
             branches=_shaped(self.branches, "the coverage's branches", (r, 2)),
             output_spread=_shaped(self.output_spread, "the coverage's output_spread", (n,)),
             shares=_shaped(self.shares, "the coverage's shares", (n, r)),
+            pace=tuple(own.build() if own else None for own in self.pace),
         )
 
 
@@ -309,7 +336,7 @@ class ModelSection(_Section):
             flat=self.flat,
             loss=self.loss,
             settling=self.settling,
-            coverage=self.coverage.build(f) if self.coverage else None,
+            coverage=self.coverage.build(f, len(self.lags.inputs)) if self.coverage else None,
             noise_levels=self.noise_levels.build() if self.noise_levels else None,
         )
 

@@ -6,6 +6,7 @@ from decoupled_narx.base.arrays import Array
 from decoupled_narx.data.statistics import output_scale
 from decoupled_narx.functions.decoupled import StaticMap
 from decoupled_narx.model.coverage import Coverage
+from decoupled_narx.model.pace import Pace
 from decoupled_narx.simulation.segments import Segments
 
 _BLOCK_ROWS = 8192
@@ -23,7 +24,18 @@ def measure_coverage(f: StaticMap, seen: Segments) -> Coverage:
         branches=ranges[f.n_inputs :],
         output_spread=spread,
         shares=np.abs(f.W) * f.branch_values(z).std(axis=0) / spread[:, None],
+        pace=() if seen.lags.is_rate_independent else _measure_pace(seen),
     )
+
+
+def _measure_pace(seen: Segments) -> tuple[Pace | None, ...]:
+    """The pace of each input, once the segments are put back in their records."""
+    source = seen.source
+    inputs = np.full((source.max() + 1, seen.lags.n_inputs), np.nan)
+    inputs[source] = seen.signals[:, seen.lags.input_columns]
+    # Within a record, a segment overlaps the one before it, or follows a gap.
+    ends, origins = source[seen.bounds[1:-1] - 1] + 1, seen.origins[1:]
+    return tuple(Pace.of(np.split(u, origins[origins == ends])) for u in inputs.T)
 
 
 def find_extremes(seen: Segments, V: Array) -> Array:
