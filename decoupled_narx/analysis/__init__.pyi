@@ -8,8 +8,13 @@ from .correlations import Correlation as Correlation
 from .correlations import ResidualTests as ResidualTests
 from .correlations import residual_tests as residual_tests
 from .correlations import residuals as residuals
+from .hysteresis import HysteresisChecks as HysteresisChecks
+from .hysteresis import hysteresis_checks as hysteresis_checks
 from .linearization import Linearization as Linearization
 from .linearization import equilibria as equilibria
 from .linearization import linearize as linearize
+from .loops import Cycles as Cycles
+from .loops import cycles as cycles
 from .ranges import Extrapolation as Extrapolation
+from .ranges import NewSpeed as NewSpeed
 from .ranges import extrapolation as extrapolation
