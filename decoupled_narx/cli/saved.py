@@ -49,9 +49,10 @@ def report(
 ) -> None:
     """Write one self-contained HTML page on MODEL and how it does on each FILE.
 
-    It has the scores, residual tests, extrapolation, linear behaviour, branches and equations.
-    Its free runs start from the first measured outputs. The columns are those with the model's
-    signal names; --input and --output choose others, in the model's order.
+    It has the scores, residual tests, extrapolation in size and speed, hysteresis loops or step
+    responses, linear behaviour, branches and equations. Its free runs start from the first
+    measured outputs. The columns are those with the model's signal names; --input and --output
+    choose others, in the model's order.
     """
     out = out or model_file.with_suffix(".html")
     check_output(out, REPORT, [model_file, *files, *reader["inputs_from"]], force=force)

@@ -3,10 +3,14 @@ from .checks import frequency_response as frequency_response
 from .fitting import convergence as convergence
 from .fitting import error_against_size as error_against_size
 from .fitting import singular_values as singular_values
+from .loops import backbone as backbone
+from .loops import cycles as cycles
 from .page import report as report
 from .runs import error_spectrum as error_spectrum
 from .runs import hysteresis as hysteresis
 from .runs import simulation as simulation
+from .steady import static_curve as static_curve
+from .steady import step_response as step_response
 from .structure import branches as branches
 from .structure import filters as filters
 from .summary import overview as overview

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from decoupled_narx.analysis.scores import Scores, run_freely
-from decoupled_narx.base.arrays import Array, columns, whole_number
-from decoupled_narx.data.record import Names, Record, Records, common_units
+from decoupled_narx.base.arrays import Array, columns
+from decoupled_narx.data.record import Record, Records, common_units
 from decoupled_narx.display.notation import labelled
 from decoupled_narx.narx import Model
 from decoupled_narx.simulation.recursion import DivergenceError
@@ -78,17 +78,6 @@ class Comparison:
     def time(self) -> Array:
         """The time of each sample, or its number if the sample time is unknown."""
         return np.arange(len(self.measured), dtype=np.float64) * (self.dt or 1)
-
-
-def channel(choice: str | int, names: Names, role: str) -> int:
-    """The position of a channel that is given by name or by position."""
-    if not names:
-        raise ValueError(f"this plot needs an {role}, and the model has none")
-    if not isinstance(choice, str):
-        return whole_number(choice, role, 0, len(names) - 1)
-    if choice not in names:
-        raise ValueError(f"there is no {role} {choice!r}; choose from {list(names)}")
-    return names.index(choice)
 
 
 def _until_divergence(model: Model, record: Record, horizon: int | None) -> Array:

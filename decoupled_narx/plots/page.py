@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from importlib import metadata, resources
+from itertools import groupby
 from pathlib import Path
 
 import jinja2
@@ -16,9 +17,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from decoupled_narx.analysis.correlations import residual_tests
+from decoupled_narx.analysis.hysteresis import hysteresis_checks
 from decoupled_narx.analysis.linearization import linearize
+from decoupled_narx.analysis.loops import join_cycles
 from decoupled_narx.analysis.ranges import extrapolation
 from decoupled_narx.analysis.scores import describe_gaps, fit_percent, rmse, score
+from decoupled_narx.analysis.steady import respond_to_steps, trace_static_curve
+from decoupled_narx.analysis.trials import Rig, choose_pair, known_mean
 from decoupled_narx.base.choices import Loss
 from decoupled_narx.base.writing import PathLike, write_atomically
 from decoupled_narx.data.record import Records
@@ -28,12 +33,14 @@ from decoupled_narx.display.notebook import to_html
 from decoupled_narx.display.text import headline
 from decoupled_narx.estimation.fit import Fit
 from decoupled_narx.narx import Model
-from decoupled_narx.plots import checks, fitting, runs, structure, style
+from decoupled_narx.plots import checks, fitting, loops, runs, steady, structure, style
 from decoupled_narx.plots.comparison import Comparison
 from decoupled_narx.simulation.recursion import DivergenceError
 
 _MOST_OUTPUTS, _MOST_BRANCHES, _MOST_TESTS, _MOST_POLES = 8, 24, 12, 8
+_MOST_CYCLES, _MOST_PAIRS = 20, 8
 _SLIGHT_EXCESS = 0.1  # new data of the same kind often go a little past the training range
+_SLIGHT_CHANGE = 0.05  # of the output, in a slower run
 _DRAWING = {"svg.fonttype": "none", "svg.hashsalt": "report", "font.size": 9.5}
 
 
@@ -83,12 +90,14 @@ def report(
         The fit that gave `model`, to show its convergence and the structures that it tried.
     """
     free = Comparison.of(model, records)
-    parts: dict[str, Callable[[_Section, Comparison], None]] = {
-        "Accuracy": _add_accuracy,
-        "Residual tests": _add_residuals,
-        "Training range": _add_training_range,
-        "Linear behaviour": _add_linear,
-    }
+    parts: dict[str, Callable[[_Section, Comparison], None]] = {"Accuracy": _add_accuracy}
+    if model.lags.elements:
+        parts |= {"Loops": _add_loops, "Checks of hysteresis": _add_hysteresis_checks}
+    parts |= {"Residual tests": _add_residuals, "Training range": _add_training_range}
+    if model.input_names and not model.lags.elements:
+        parts["Steps and static curve"] = _add_steps
+    if not (model.lags.elements and model.is_rate_independent):
+        parts["Linear behaviour"] = _add_linear
     if model.branches:
         parts["Branches"] = _add_branches
     if fit is not None:
@@ -142,15 +151,8 @@ def _add_accuracy(section: _Section, free: Comparison) -> None:
         with section.panels(f"{name}: the {detailed.kind} output and error", 2, 1, 2.3) as axes:
             runs.draw_run(detailed, o, axes[0]).set_xlabel("")
             runs.draw_error(detailed, o, axes[1])
-        i = o if o < len(model.input_names) else 0
-        loop = runs.makes_loops(detailed, i)
-        caption = f"{name}: the spectrum of the {detailed.kind} error"
-        if loop:
-            caption += ", and the output against the last cycles of the input"
-        with section.panels(caption, 2 if loop else 1, 2, 3.2) as axes:
+        with section.panels(f"{name}: the spectrum of the {detailed.kind} error", 1, 1, 3) as axes:
             runs.draw_spectrum(detailed, o, axes[0])
-            if loop:
-                runs.draw_loop(detailed, i, o, axes[1])
 
 
 def _scores(run: Comparison, o: int) -> list[str]:
@@ -159,6 +161,92 @@ def _scores(run: Comparison, o: int) -> list[str]:
         return ["diverged" if run.diverged else "unknown"] * 2
     unit = run.unit(run.model.output_names[o])
     return [with_unit(float(rmse(y, modelled)), unit, 4), f"{fit_percent(y, modelled):.2f}%"]
+
+
+def _loop_pairs(model: Model) -> list[tuple[int, int]]:
+    """Each output that is drawn, with the input that drives its loop."""
+    return [choose_pair(model, None, o) for o in range(min(model.lags.n_outputs, _MOST_OUTPUTS))]
+
+
+def _add_loops(section: _Section, free: Comparison) -> None:
+    section.text = (
+        "For a cycle of amplitude A, the energy E is the loop's area, positive if it runs "
+        "clockwise. The secant stiffness k is the slope between its tips, and the equivalent "
+        "damping is E / (2π k A²). The table gives the measured values, then the model's."
+    )
+    section.table = [["Output", "Cycle", "Amplitude", "Energy", "Stiffness", "Damping"]]
+    for i, o in _loop_pairs(free.model):
+        name = free.model.output_names[o]
+        try:
+            found = loops.Loops.of(free, i, o)
+        except ValueError as error:
+            with section.panels(f"{name}: {error}", 1, 1, 3.8) as axes:
+                runs.draw_loop(free, i, o, axes[0])
+            continue
+        with section.panels(
+            f"{name}: the loops, and the curve through their tips", 2, 2, 4
+        ) as axes:
+            runs.draw_loop(free, i, o, axes[0])
+            loops.draw_backbone(found, axes[1])
+        with section.panels(f"{name}: cycle by cycle", 3, 3, 2.8) as axes:
+            loops.draw_cycles(found, axes)
+        section.table += _tabulate_cycles(found)
+
+
+def _tabulate_cycles(found: loops.Loops) -> list[list[str]]:
+    """Rows for all cycles, or for some that are evenly spread."""
+    measured, modelled = join_cycles(found.measured), join_cycles(found.modelled)
+    rows = []
+    for k in np.unique(np.linspace(0, len(measured) - 1, _MOST_CYCLES).round().astype(int)):
+        row = [found.names[1], f"{k:,}", f"{measured.amplitude[k]:.4g}"]
+        for name in "energy", "stiffness", "damping":
+            row.append(f"{getattr(measured, name)[k]:.4g} / {getattr(modelled, name)[k]:.4g}")
+        rows.append(row)
+    return rows
+
+
+def _add_hysteresis_checks(section: _Section, free: Comparison) -> None:
+    model, failed = free.model, []
+    changes: list[float] = []
+    section.table = [["Output", "Check", "Result"]]
+    for i, o in _loop_pairs(model):
+        name = model.output_names[o]
+        found = hysteresis_checks(model, free.records, input=i, output=o)
+        section.table += [[name, check, words] for check, words in found.findings.items()]
+        failed += [f"{check} of {name}: {found.findings[check]}" for check in found.failures]
+        changes += found.slower.values()
+    section.good = not failed
+    section.finding = "The model remembers at rest, and no cycle that was tried generates energy."
+    if failed:
+        section.finding = ". ".join(failed) + "."
+    elif max(changes) > _SLIGHT_CHANGE:
+        section.finding += f" Slower runs change its output by up to {max(changes):.0%}."
+        section.good = None
+    section.text = "These are runs of the model alone. " + (
+        "It is rate-independent: only the path of its inputs matters."
+        if model.is_rate_independent
+        else "It depends on speed, which only tests at several speeds can confirm."
+    )
+
+
+def _add_steps(section: _Section, free: Comparison) -> None:
+    model, (n_inputs, n_outputs) = free.model, (free.inputs.shape[1], free.measured.shape[1])
+    section.text = "One input moves, and any others stay at their means in these data."
+    pairs = [(i, o) for i in range(n_inputs) for o in range(n_outputs)]
+    if len(pairs) > _MOST_PAIRS:
+        pairs = [(k % n_inputs, k % n_outputs) for k in range(max(n_inputs, n_outputs))]
+    for i, own in groupby(sorted(pairs[:_MOST_PAIRS]), key=lambda pair: pair[0]):
+        rig = Rig(model, free.records, i)
+        try:
+            steps, curve = respond_to_steps(rig), trace_static_curve(rig)
+        except ValueError as error:
+            section.text += f" Left out: {error}."
+            continue
+        for _, o in own:
+            caption = f"From {model.input_names[i]} to {model.output_names[o]}"
+            with section.panels(f"{caption}: steps, and where it rests", 2, 2, 3.2) as axes:
+                steady.draw_steps(free, steps, i, o, axes[0])
+                steady.draw_static_curve(free, curve, i, o, axes[1])
 
 
 def _loss(free: Comparison) -> Loss:
@@ -186,12 +274,14 @@ def _add_residuals(section: _Section, free: Comparison) -> None:
 
 def _add_training_range(section: _Section, free: Comparison) -> None:
     found = extrapolation(free.model, free.records, loss=_loss(free))
-    section.finding = str(found).split("\n")[0] + "."
+    section.finding = "; ".join([str(found).split("\n")[0], *map(str, found.speeds)]) + "."
     if found.fraction == 0:
         section.good = True
-    elif found.excess.max() >= _SLIGHT_EXCESS:
+    elif found.speeds or found.excess.max() >= _SLIGHT_EXCESS:
         section.good = False
-    section.text = "Outside the range of its training data, nothing has confirmed the model."
+    section.text = "Outside the sizes and speeds of its training data, nothing confirms the model."
+    if free.model.is_rate_independent:
+        section.text = "Outside the range of its training data, nothing confirms the model."
     columns = zip(found.names, (*found.branches.T, *found.signals.T), found.excess, strict=True)
     section.table = [["Range of", "Samples outside", "First", "Farthest, of the range's width"]]
     section.table += [
@@ -203,8 +293,7 @@ def _add_training_range(section: _Section, free: Comparison) -> None:
 
 def _add_linear(section: _Section, free: Comparison) -> None:
     model, step = free.model, free.dt or 1
-    u, y = (np.ma.masked_invalid(s).mean(axis=0).filled(0) for s in (free.inputs, free.measured))
-    point = linearize(model, u, y)
+    point = linearize(model, known_mean(free.inputs), known_mean(free.measured))
     section.text = (
         "Small changes about the mean inputs and outputs of these data "
         + ("die out." if point.is_stable else "do not all die out.")

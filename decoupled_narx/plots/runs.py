@@ -5,17 +5,19 @@ from matplotlib.axes import Axes
 from numpy.lib.stride_tricks import sliding_window_view
 
 from decoupled_narx.analysis.scores import fit_percent, rmse
+from decoupled_narx.analysis.trials import channel
 from decoupled_narx.base.arrays import Array, whole_number
 from decoupled_narx.data.record import Records
 from decoupled_narx.display.notation import labelled
 from decoupled_narx.narx import Model
 from decoupled_narx.plots import style
-from decoupled_narx.plots.comparison import Comparison, channel
+from decoupled_narx.plots.comparison import Comparison
 
 _LONGEST_SEGMENT = 2048
 _LOOP_CYCLES = 4
 _LOOP_SAMPLES = 5000
 _SMOOTH_CYCLE = 30  # samples
+_MOST_POINTS = 10_000  # of all loops together
 
 
 def simulation(
@@ -82,7 +84,8 @@ def hysteresis(
     input, output : str or int
         The signals' names or positions.
     samples : int, optional
-        How many of the last samples to draw; by default the input's last four cycles.
+        How many of the last samples to draw; by default the input's last four cycles, or all of
+        them for a model with memory elements.
     ax : Axes, optional
         Where to draw; by default in a new figure.
     """
@@ -107,7 +110,7 @@ def draw_run(run: Comparison, o: int, ax: Axes) -> Axes:
         ax.axvline(time[sample], color=style.ERROR, linestyle="--")
     if run.diverged:
         title = f"output diverged at sample {run.diverged[0]:,}"
-        _keep_in_view(ax, y)
+        keep_in_view(ax, y)
     elif np.isnan(y - modelled).all():
         title = "error unknown"
     else:
@@ -146,32 +149,44 @@ def draw_spectrum(run: Comparison, o: int, ax: Axes) -> Axes:
 
 def draw_loop(run: Comparison, i: int, o: int, ax: Axes, samples: int | None = None) -> Axes:
     """Draw the last `samples` of output `o` of `run` against input `i`."""
-    rows = slice(-(samples or _last_cycles(run, i)), None)
-    u, y = run.inputs[rows, i], run.measured[rows, o]
+    if samples is None and run.model.lags.elements:
+        u, y, modelled = _all_loops(run, i, o).T
+    else:
+        rows = slice(-(samples or _last_cycles(run.records[-1].inputs[:, i])), None)
+        u, y, modelled = run.inputs[rows, i], run.measured[rows, o], run.modelled[rows, o]
     ax.plot(u, y, color=style.MEASURED, linewidth=2.5, label="measured")
-    ax.plot(u, run.modelled[rows, o], color=style.MODELLED, linewidth=1, label="model")
+    ax.plot(u, modelled, color=style.MODELLED, linewidth=1, label="model")
     if run.diverged:
-        _keep_in_view(ax, y)
+        keep_in_view(ax, y)
     style.legend(ax, "upper left")
     names = run.model.input_names[i], run.model.output_names[o]
     return style.label(ax, run.label(names[0]), run.label(names[1]), "Loop")
 
 
-def makes_loops(run: Comparison, i: int) -> bool:
-    """Whether input `i` exists, and moves slowly enough for a loop rather than a scribble."""
-    return i < run.inputs.shape[1] and _last_cycles(run, i) >= _SMOOTH_CYCLE * _LOOP_CYCLES
-
-
-def _keep_in_view(ax: Axes, y: Array) -> None:
+def keep_in_view(ax: Axes, y: Array) -> None:
     """Scale `ax` to the measured `y`, which a diverging run would dwarf."""
     low, high = np.fmin.reduce(y), np.fmax.reduce(y)
     if low < high:
         ax.set_ylim(low - (high - low) / 2, high + (high - low) / 2)
 
 
-def _last_cycles(run: Comparison, i: int) -> int:
-    """How many samples at the end of `run` hold the last few swings of input `i`."""
-    u = run.records[-1].inputs[-_LOOP_SAMPLES:, i]
+def _all_loops(run: Comparison, i: int, o: int) -> Array:
+    """The input, measured and modelled output (n, 3), with a row of NaN between records.
+
+    Long records are thinned while their loops stay smooth, and then lose their first samples.
+    """
+    points = np.column_stack([run.inputs[:, i], run.measured[:, o], run.modelled[:, o]])
+    ends = np.cumsum([len(record) for record in run.records[:-1]], dtype=int)
+    needed, pieces = -(-len(points) // _MOST_POINTS), []
+    for own in np.split(points, ends):
+        allowed = max(_last_cycles(own[:, 0]) // (_LOOP_CYCLES * _SMOOTH_CYCLE), 1)
+        pieces += [own[:: min(needed, allowed)], np.full((1, 3), np.nan)]
+    return np.vstack(pieces[:-1])[-_MOST_POINTS - 2 * len(pieces) :]
+
+
+def _last_cycles(u: Array) -> int:
+    """How many samples at the end of `u` hold its last few swings."""
+    u = u[-_LOOP_SAMPLES:]
     known = np.flatnonzero(~np.isnan(u))
     swing = u[known] - u[known].sum() / max(len(known), 1)
     large = np.abs(swing) > 0.25 * np.abs(swing).max(initial=0)
