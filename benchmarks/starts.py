@@ -26,7 +26,7 @@ from decoupled_narx.fitting.stabilization import stabilize
 from decoupled_narx.fitting.structure import Structure
 from decoupled_narx.fitting.training import Training
 from decoupled_narx.functions.basis import Basis
-from decoupled_narx.selection.task import Task
+from decoupled_narx.selection.trials import Job
 
 _SETS = "bouc_wen", "silverbox"
 _RUNS: dict[Init, int] = {"random": 100, "hessian": 10, "hessian-polynomial": 10, "greedy": 10}
@@ -73,7 +73,7 @@ def _run(name: str, dataset: Dataset, loss: Objective, init: Init, seed: int) ->
     record = dn.Record(*dataset.train[0])
     records = [average_periods(record, dataset.period) if dataset.period else record[:_SAMPLES]]
     start = time.process_time()
-    trained = Task(structure, None, init, _HOW, False, seed).train(records)
+    trained = Job(structure, None, init, _HOW, False, 1, seed).train(records)
     seconds = time.process_time() - start
     if not math.isfinite(trained.error):
         return Run(trained.history, math.inf, math.inf, seconds)

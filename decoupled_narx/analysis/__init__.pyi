@@ -1,3 +1,4 @@
+from .bands import prediction_band as prediction_band
 from .bound import output_bound as output_bound
 from .complexity import effective_parameters as effective_parameters
 from .complexity import singular_values as singular_values

@@ -35,6 +35,14 @@ def _lags_option(role: str, first: int, text: str) -> Decorator:
 @_lags_option("noise", 1, "Past one-step errors; none by default.")
 @click.option("--states", type=click.IntRange(0, MAX_STATES), help="Number of hidden states.")
 @click.option(
+    "--hysteresis/--no-hysteresis", default=None, help="Memory elements; tried by default."
+)
+@click.option(
+    "--rate-independent",
+    is_flag=True,
+    help="Depend on the input's path alone, and ignore the times.",
+)
+@click.option(
     "--branches",
     type=click.IntRange(0, MAX_BRANCHES),
     help="Number of branches; 0 gives a linear model.",
@@ -105,6 +113,8 @@ def fit(
     if settings["init"] not in INITS and Path(settings["init"] or "").is_file():
         settings["init"] = dn.load(settings["init"])
         reader = partial(read_for, settings["init"])
+    if settings["rate_independent"]:
+        options["no_time"] = True
     records = reader(files, **options)
     if validation:
         options.update(rows=None, inputs_from=())

@@ -48,6 +48,7 @@ def fit_values(fit: "Fit") -> dict[str, Any]:
         "training_scores": list(map(score_values, fit.scores)),
         "held_out_free_run_error": fit.validation,
         "candidates": list(map(asdict, fit.candidates)),
+        "reason": fit.reason,
         "notes": fit.notes,
     }
 

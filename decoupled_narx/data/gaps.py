@@ -50,11 +50,12 @@ def bridge_record(record: Record, *, only_smooth: bool = False) -> Record:
         return record
     bridged = bridge_gaps(inputs)
     if only_smooth:
-        bridged = np.where([_is_smooth(column) for column in inputs.T], bridged, inputs)
+        bridged = np.where([is_smooth(column) for column in inputs.T], bridged, inputs)
     return replace(record, u=bridged)
 
 
-def _is_smooth(signal: Array) -> bool:
+def is_smooth(signal: Array) -> bool:
+    """Whether the samples of `signal` lie close to the lines between their neighbours."""
     known = signal[~np.isnan(signal)]
     if len(known) < 3:
         return False

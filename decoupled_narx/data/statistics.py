@@ -7,6 +7,8 @@ import numpy as np
 from decoupled_narx.base.arrays import Array
 from decoupled_narx.data.record import Record
 
+_CORRELATION_ROWS = 8192
+
 
 def spread_of(values: Array) -> Array:
     """Each column's standard deviation; zero where it is constant to within rounding."""
@@ -38,3 +40,14 @@ def autocovariance(values: Array, longest: int) -> Array:
     size = 1 << int(len(values) + longest).bit_length()
     power = np.abs(np.fft.rfft(values, size, axis=0)) ** 2
     return np.fft.irfft(power, size, axis=0)[: longest + 1]
+
+
+def correlation_length(errors: Array) -> float:
+    """``1 + 2 Σ ρ(lag)²``: how many samples of `errors` (rows, n) make one new error.
+
+    It is 1 if they are white, since what chance adds to each ρ² is taken off.
+    """
+    head = np.nan_to_num(errors[~np.isnan(errors).all(axis=1)][:_CORRELATION_ROWS])
+    covariance = autocovariance(head, len(head) // 16).sum(axis=1)
+    correlation = covariance[1:] / (covariance[0] or 1.0)
+    return float(1 + 2 * max(np.sum(correlation**2 - 1 / head.size), 0.0))

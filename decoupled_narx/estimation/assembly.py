@@ -7,13 +7,13 @@ import numpy as np
 
 from decoupled_narx.base.choices import Loss
 from decoupled_narx.data.record import Record, common_sample_time, common_units
-from decoupled_narx.data.statistics import output_scale
+from decoupled_narx.data.statistics import output_scale, rms
 from decoupled_narx.fitting.noise_levels import add_noise_levels
 from decoupled_narx.fitting.state_basis import change_basis, move_states
 from decoupled_narx.functions.decoupled import DecoupledFunction, StaticMap
 from decoupled_narx.model.equilibrium import NEAR
 from decoupled_narx.narx import Model
-from decoupled_narx.selection.folds import Fold, cut_stretches, typical_error
+from decoupled_narx.selection.splits import Split
 from decoupled_narx.simulation.evaluator import pack
 from decoupled_narx.simulation.initial_state import estimate_initial_states
 from decoupled_narx.simulation.ranges import measure_coverage
@@ -33,6 +33,8 @@ def assemble_model(f: StaticMap, records: Sequence[Record], seen: Segments, loss
     if seen.lags.states and f.kind == "decoupled":
         f, seen = _put_origin_at_rest(f, records, seen)
     first, (dt, time_unit) = records[0], common_sample_time(records)
+    if seen.lags.elements and seen.lags.is_rate_independent:
+        dt, time_unit = None, None  # it runs on records of any sample time
     model = Model(
         seen.lags,
         f,
@@ -90,13 +92,20 @@ def _choose_state_samples(
     if loss == "prediction" and not lags.states:
         return 0
     lead = min(lags.longest + _EXTRA_SAMPLES[-1], max(map(len, records)) // 2)
-    stride = max(total // _PROBES, 1)
-    marked = np.arange(total) % stride < min(_PROBE_ROWS, stride - 1)
-    probes = Fold((), cut_stretches(records, marked, lead), lead, ahead=not lags.n_inputs)
-    if not probes.held_out:
+    stride = max(total // _PROBES, 2)
+    length = lead + min(_PROBE_ROWS, stride)
+    runs = [r[start : start + length] for r in records for start in range(0, len(r) - lead, stride)]
+    if not runs or not lags.is_computed.any():
         return 0
     scale = output_scale(seen.targets)
     choices = [lags.longest + extra for extra in _EXTRA_SAMPLES]
     if not lags.states:
         choices.insert(0, 0)  # the measured outputs as they are
-    return min(choices, key=lambda rows: typical_error([probes.errors(f, lags, scale, rows)]))
+
+    def measure(samples: int) -> float:
+        used = min(max(samples, lags.longest), lead)
+        starts = [record[lead - used :] for record in runs]
+        probes = Split((), starts, [used] * len(runs), used, ahead=not lags.n_inputs)
+        return float(np.nan_to_num(rms(probes.errors(f, lags) / scale), posinf=np.inf).sum())
+
+    return min(choices, key=measure)

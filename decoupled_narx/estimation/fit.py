@@ -7,29 +7,12 @@ from decoupled_narx.analysis.scores import Scores, score
 from decoupled_narx.base.arrays import Array
 from decoupled_narx.base.console import for_console
 from decoupled_narx.data.record import Record
+from decoupled_narx.estimation.candidates import Alternative, Trial, format_table, percent
 from decoupled_narx.fitting.noise_levels import add_noise_levels
 from decoupled_narx.fitting.training import Trained
 from decoupled_narx.narx import Model
 from decoupled_narx.optimize.solver import Status
 from decoupled_narx.simulation.recursion import DivergenceError
-
-
-@dataclass(frozen=True)
-class Trial:
-    """One row of the table of candidates.
-
-    `error` is the RMSE on held-out data, relative to the outputs' spread. It is infinite if the run
-    diverged or the fit failed, and `failure` then says which.
-    """
-
-    description: str
-    n_parameters: int
-    error: float
-    chosen: bool = False
-    failure: str = ""
-
-    def __str__(self) -> str:
-        return for_console(self.description)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -54,7 +37,8 @@ class Fit:
     singular_values : ndarray
         Those of the Jacobian J, largest first.
     coupled : Model or None
-        The coupled polynomial model on the same lags. `refine` gives none.
+        The coupled polynomial model on the same lags, or on the best lags that were tried in place
+        of hidden states. `refine` gives none, and nor do given states or a given model.
     candidates : tuple of Trial
         Every structure that was tried, in order.
     validation : dict or None
@@ -63,6 +47,10 @@ class Fit:
         The kind of those errors: "free-run", or "one-step" for a time series or an unstable plant.
     notes : tuple of str
         What else a user should know, such as that periods were averaged.
+    alternatives : tuple of Alternative
+        The best candidate of each size, from small to accurate, each with its `error` and `model`.
+    reason : str
+        Why the chosen candidate won.
     """
 
     model: Model
@@ -79,6 +67,8 @@ class Fit:
     validation: dict[str, float] | None = None
     held_out: str = "free-run"
     notes: tuple[str, ...] = ()
+    alternatives: tuple[Alternative, ...] = ()
+    reason: str = ""
 
     @classmethod
     def of(cls, model: Model, trained: Trained, structure: str, records: list[Record]) -> "Fit":
@@ -112,27 +102,11 @@ class Fit:
         if all(scores.horizon for scores in self.scores):
             lines.append("  the free run diverges")
         if self.validation:
-            errors = ", ".join(f"{name} {_percent(e)}" for name, e in self.validation.items())
+            errors = ", ".join(f"{name} {percent(e)}" for name, e in self.validation.items())
             lines += [f"Held-out {self.held_out} RMSE, in % of the output's spread: {errors}"]
-            lines += [self.table(8)]
+            lines += [self.table(8), self.reason]
         return for_console("\n".join([*lines, *self.notes]))
 
     def table(self, rows: int | None = None) -> str:
-        """The structures tried, best first: all of them, or so many `rows` and the chosen one."""
-        worst_first = sorted(self.candidates, key=lambda trial: (trial.chosen, -trial.error))
-        distinct = {trial.description: trial for trial in worst_first}
-        ranked = sorted(distinct.values(), key=lambda trial: trial.error)
-        most = rows or len(ranked)
-        shown = [trial for place, trial in enumerate(ranked) if place < most or trial.chosen]
-        count = f"{len(shown)} of {len(ranked)}"
-        lines = [f"  {self.held_out}  parameters  candidate ({count}, * chosen)"]
-        for trial in shown:
-            figures = f"{_percent(trial.error):>8}  {trial.n_parameters:>10}"
-            lines.append(
-                f"{'*' if trial.chosen else ' '} {figures}  {trial} {trial.failure}".rstrip()
-            )
-        return for_console("\n".join(lines))
-
-
-def _percent(error: float) -> str:
-    return f"{100 * error:.3g}%" if error < 1e3 else "diverged"
+        """The structures tried, by rising risk: all, or so many `rows` and the chosen one."""
+        return format_table(self.candidates, self.held_out, rows)

@@ -2,7 +2,7 @@
 
 import math
 import time
-from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,22 +11,14 @@ from decoupled_narx.base.choices import Family, Init, Loss
 from decoupled_narx.base.threads import single_threaded_blas
 from decoupled_narx.data.lags import LagSpec
 from decoupled_narx.data.record import Record, Records, as_records
-from decoupled_narx.estimation.assembly import assemble_model, inherit_units
+from decoupled_narx.estimation.finishing import Finisher
 from decoupled_narx.estimation.fit import Fit
-from decoupled_narx.estimation.report import add_search_report
-from decoupled_narx.estimation.search_report import add_contest_report
-from decoupled_narx.fitting.pruning import prune_map
-from decoupled_narx.fitting.stabilization import stabilize
-from decoupled_narx.fitting.structure import Structure
-from decoupled_narx.fitting.training import Trained, Training
+from decoupled_narx.estimation.search_report import add_search_report
+from decoupled_narx.fitting.training import Training
 from decoupled_narx.narx import Model
-from decoupled_narx.selection.beam import explore
 from decoupled_narx.selection.contest import Contest
-from decoupled_narx.selection.evaluator import Evaluator
 from decoupled_narx.selection.final_fit import refit_chosen
 from decoupled_narx.selection.plan import make_plan
-from decoupled_narx.selection.preparation import prepare
-from decoupled_narx.selection.refit import refit_best
 from decoupled_narx.selection.runner import progress_bar
 from decoupled_narx.selection.search import search
 from decoupled_narx.selection.space import Options, Space
@@ -43,6 +35,8 @@ def identify(
     input_lags: LagSpec | None = None,
     noise_lags: LagSpec = 0,
     states: int | None = None,
+    hysteresis: bool | None = None,
+    rate_independent: bool = False,
     branches: int | None = None,
     basis: Family | None = None,
     degree: int | None = None,
@@ -60,7 +54,9 @@ def identify(
     progress: bool | None = None,
     seed: int = 0,
 ) -> Fit:
-    """Fit a decoupled NARX model. Whatever is not given is chosen by held-out free-run error.
+    """Fit a decoupled model. Whatever is not given is chosen by held-out free-run error.
+
+    Wild samples and drift are taken out first, and `Fit.notes` says so.
 
     Parameters
     ----------
@@ -72,6 +68,13 @@ def identify(
         lags of the one-step error, and work like `output_lags`; there are none by default.
     states : int, optional
         The number of hidden states. With some, there are no output lags unless they are given.
+        Unset, it is chosen; it is 0 if lags, a way to `init` or the prediction loss is given.
+    hysteresis : bool, optional
+        Whether the model has memory elements. Unset, they are tried where `states` would be
+        chosen, unless `branches` is 0.
+    rate_independent : bool
+        Whether the output is to depend on the inputs' path alone. There are then no lags or
+        states, and neither the records nor the model need a sample time.
     branches : int, optional
         The number of branches; 0 gives a linear model.
     basis : {"polynomial", "spline", "tanh"}, optional
@@ -125,6 +128,8 @@ def identify(
     array([0.462])
     """
     began = time.time()
+    if rate_independent:
+        records, validation = _drop_time(records), validation and _drop_time(validation)
     given = init.matched(records) if isinstance(init, Model) else as_records(records)
     own = [] if validation is None else as_records([*given, *as_records(validation)])[len(given) :]
     options = Options(
@@ -132,6 +137,8 @@ def identify(
         input_lags,
         noise_lags,
         states,
+        hysteresis,
+        rate_independent,
         branches,
         basis,
         degree,
@@ -152,33 +159,20 @@ def identify(
     rng = np.random.default_rng(whole_number(seed, "seed"))
     effort = magnitude(effort, "effort", zero=False)
 
-    def finish(trained: Trained, structure: Structure, training: list[Record]) -> Fit:
-        if prune:
-            with suppress(KeyboardInterrupt):
-                trained, structure = prune_map(trained, structure, training, how)
-        f, trained = stabilize(trained, structure, training, how)
-        model = assemble_model(f, training, trained.seen, structure.objective.loss)
-        if isinstance(init, Model):
-            model = inherit_units(model, init)
-        return Fit.of(model, trained, str(structure), given + own)
-
-    if space.states or space.start:
-        plan = make_plan(given, own, space, effort)
-        workers = pool(n_jobs, processes=plan.has_many_small_fits and limit > _START_UP)
-        with single_threaded_blas(), workers, progress_bar(progress) as bar:
-            contest = Contest(plan.budget, how, shooting, clock, workers, bar, rng, plan=plan)
-            chosen, trained = contest.search_and_refit(
-                lambda: search(contest, space), lambda: refit_chosen(contest, space), began + limit
-            )
-            fit = finish(trained, chosen.structure, plan.records)
-            return add_contest_report(fit, chosen, contest, space)
-
-    data = prepare(given, own, space, effort)
-    workers = pool(n_jobs, processes=data.has_many_small_fits and limit > _START_UP)
+    plan = make_plan(given, own, space, effort)
+    finisher = Finisher(plan.records, how, prune, init if isinstance(init, Model) else None)
+    workers = pool(n_jobs, processes=plan.has_many_small_fits and limit > _START_UP)
     with single_threaded_blas(), workers, progress_bar(progress) as bar:
-        evaluator = Evaluator(data.budget, how, shooting, clock, workers, bar, rng, data=data)
-        best = evaluator.search_and_refit(
-            lambda: explore(evaluator, space), lambda: refit_best(evaluator, space), began + limit
+        contest = Contest(plan.budget, how, shooting, clock, workers, bar, rng, plan=plan)
+        chosen, trained = contest.search_and_refit(
+            lambda: search(contest, space), lambda: refit_chosen(contest, space), began + limit
         )
-        fit = finish(best.trained, best.candidate.structure, data.records)
-        return add_search_report(fit, best.candidate, evaluator, space)
+        model, trained, structure = finisher.finish(trained, chosen.structure)
+        fit = Fit.of(model, trained, str(structure), plan.unaveraged)
+        return add_search_report(fit, chosen, contest, space, finisher)
+
+
+def _drop_time(records: Records) -> list[Record]:
+    """`records` without their sample times, which then need not agree."""
+    several = [records] if isinstance(records, Record) else records
+    return [replace(own, dt=None) if isinstance(own, Record) else own for own in several]

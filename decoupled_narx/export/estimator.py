@@ -32,6 +32,8 @@ class NARXRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     ----------
     output_lags, input_lags, noise_lags, states, branches, degree, knots, basis
         The structure, as in `identify`, which chooses whatever is None.
+    hysteresis, rate_independent
+        Memory elements, as in `identify`.
     loss, horizon, init, shooting, shrinkage, prune, effort, time_limit, n_jobs, progress, seed
         How the model is fitted, as in `identify`. None leaves its default.
     dt : float, optional
@@ -50,6 +52,8 @@ class NARXRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     input_lags: LagSpec | None = None
     noise_lags: LagSpec | None = None
     states: int | None = None
+    hysteresis: bool | None = None
+    rate_independent: bool | None = None
     branches: int | None = None
     degree: int | None = None
     knots: int | None = None

@@ -11,11 +11,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from decoupled_narx.base.arrays import Array
-from decoupled_narx.data.statistics import autocovariance
+from decoupled_narx.data.statistics import correlation_length
 from decoupled_narx.fitting.parameterization import MapParameters
 from decoupled_narx.optimize.equations import determined
 
-_CORRELATION_ROWS = 8192
 _FASTEST_RISE = 10  # a strength that rose faster could flatten a branch before it has formed
 _MARGIN = 2  # a fit absorbs part of the error, so what is left understates it
 _TINY = 1e-300
@@ -72,14 +71,3 @@ class Shrinkage:
 def noise_level(errors: Array) -> float:
     """The variance of `errors` (rows, n), times their `correlation_length`."""
     return float(np.nanmean(errors**2)) * correlation_length(errors) + 1e-30
-
-
-def correlation_length(errors: Array) -> float:
-    """``1 + 2 Σ ρ(lag)²``: how many samples of `errors` (rows, n) make one new error.
-
-    It is 1 if they are white, since what chance adds to each ρ² is taken off.
-    """
-    head = np.nan_to_num(errors[~np.isnan(errors).all(axis=1)][:_CORRELATION_ROWS])
-    covariance = autocovariance(head, len(head) // 16).sum(axis=1)
-    correlation = covariance[1:] / (covariance[0] or 1.0)
-    return float(1 + 2 * max(np.sum(correlation**2 - 1 / head.size), 0.0))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 import numpy as np
 
@@ -12,8 +13,10 @@ from decoupled_narx.data.statistics import output_scale, rms
 from decoupled_narx.fitting.objective import Objective
 from decoupled_narx.fitting.parameterization import parameterize
 from decoupled_narx.fitting.parameters import DecoupledParameters
+from decoupled_narx.fitting.passive import fit_passive
 from decoupled_narx.fitting.shooting import train_free_run
 from decoupled_narx.fitting.state_basis import change_basis, find_whitening, move_states, pin_basis
+from decoupled_narx.fitting.symmetry import add_mirror_images
 from decoupled_narx.fitting.training import Trained, Training, train
 from decoupled_narx.functions.basis import Basis
 from decoupled_narx.functions.decoupled import StaticMap
@@ -34,7 +37,8 @@ class Structure:
     """Lags, branches and loss.
 
     `integrators` lists the outputs that have a pole fixed at 1. `regularization` multiplies the
-    shrinkage, for data whose errors mislead more than their size suggests.
+    shrinkage, for data whose errors mislead more than their size suggests. If it `is_passive`, the
+    memory elements' weights have one sign. If it `is_symmetric`, it also trains on mirror images.
     """
 
     lags: Lags
@@ -43,16 +47,22 @@ class Structure:
     basis: Basis = field(default_factory=Basis)
     integrators: tuple[int, ...] = ()
     regularization: int = 1
+    is_passive: bool = False
+    is_symmetric: bool = False
 
     def __str__(self) -> str:
         if self.branches == 0:
-            kind = "linear"
+            kind = "no branches" if self.lags.elements else "linear"
         else:
             noun = "branch" if self.branches == 1 else "branches"
             kind = f"{self.branches} {noun} ({self.basis})"
         parts = [kind, str(self.lags)]
         if self.integrators:
             parts.append("integrating")
+        if self.is_passive:
+            parts.append("dissipative")
+        if self.is_symmetric:
+            parts.append("symmetric")
         parts.append(f"{self.objective} loss")
         if self.regularization > 1:
             parts.append(f"shrinkage × {self.regularization}")
@@ -61,13 +71,24 @@ class Structure:
     @property
     def is_linear(self) -> bool:
         """Whether the model is linear."""
-        return self.branches == 0
+        return self.branches == 0 and not self.lags.elements
+
+    @property
+    def family(self) -> Literal["lags", "states", "memory"]:
+        """What holds the model's memory: elements if it has any, else states, else lags."""
+        if self.lags.elements:
+            return "memory"
+        return "states" if self.lags.states else "lags"
 
     @property
     def n_parameters(self) -> int:
         """The number of free parameters, counted as `Model.n_parameters` does."""
         m, n, states = len(self.lags), self.lags.n_computed, self.lags.states
         return n * (m + 1) + self.branches * (m + n + len(self.basis)) - states * (states + 1)
+
+    def complete(self, records: Sequence[Record]) -> list[Record]:
+        """What this structure trains on: `records`, and their mirror images if it is symmetric."""
+        return add_mirror_images(records, self.lags) if self.is_symmetric else list(records)
 
     def train(
         self,
@@ -83,6 +104,10 @@ class Structure:
         states are whitened anew every few steps, since training could otherwise evade the shrinkage
         by rescaling them.
         """
+        if self.is_passive:
+            return self._train_once(
+                fit_passive(records, self.lags), records, how.limit(0), False, None
+            )
         if not self.lags.states or f.kind == "coupled" or shooting:
             return self._train_once(f, records, how, shooting, initial_states)
         trained = self._train_once(f, records, how.limit(_REFRESH), shooting, initial_states)
@@ -109,7 +134,8 @@ class Structure:
         shooting: int | bool | None,
         initial_states: Array | None,
     ) -> Trained:
-        how = replace(how, shrinkage=self.regularization * how.shrinkage)
+        copies = 2 if self.is_symmetric else 1  # a mirror image is no new evidence
+        how = replace(how, shrinkage=copies * self.regularization * how.shrinkage)
         segments = typical = self.objective.segments(records, self.lags)
         if self.lags.states:
             f, segments, typical = prepare_states(f, records, segments, initial_states)

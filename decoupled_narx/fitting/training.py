@@ -176,7 +176,7 @@ def step_work(lags: Lags, rows: int, parameters: int) -> float:
     n, p = lags.n_outputs, parameters
     per_row = 1.2e-7 + 4e-9 * len(lags) + n * p * (2.5e-9 + 2e-10 * lags.is_output.sum())
     per_row += 5e-11 * p * lags.states * (lags.n_computed + 2)
-    return float(5e-4 + rows * per_row + 2.4e-11 * (rows * n + 3 * p) * p * p)
+    return float(9e-4 + rows * per_row + 2.4e-11 * (rows * n + 3 * p) * p * p)
 
 
 def _train_in_rounds(

@@ -11,6 +11,7 @@ from decoupled_narx.data.units import Units, checked_time_unit, checked_units
 from decoupled_narx.functions.decoupled import StaticMap
 from decoupled_narx.model import stability
 from decoupled_narx.model.coverage import Coverage
+from decoupled_narx.model.doubt import Doubt
 from decoupled_narx.model.noise import NoiseLevels, as_levels
 
 
@@ -35,6 +36,7 @@ class Definition:
     settling: int = 0
     coverage: Coverage | None = None
     noise_levels: NoiseLevels | None = None
+    doubt: Doubt | None = None
 
     def __post_init__(self) -> None:
         f, lags = self.function, self.lags

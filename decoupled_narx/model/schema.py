@@ -24,10 +24,12 @@ from decoupled_narx.functions.decoupled import DecoupledFunction, StaticMap
 from decoupled_narx.functions.polynomial import Polynomial
 from decoupled_narx.model.coverage import Coverage
 from decoupled_narx.model.definition import Definition
+from decoupled_narx.model.doubt import LEVELS, Doubt, Rival
 from decoupled_narx.model.noise import NoiseLevels
 from decoupled_narx.model.pace import Pace
 
 VERSION = 2
+_MAX_RIVALS = 20
 
 AnyModel = TypeVar("AnyModel", bound=Definition)
 Entry = TypeVar("Entry")
@@ -40,8 +42,8 @@ Channels = Annotated[Many[Many[int]], Field(max_length=MAX_PARAMETERS)]
 def upgrade(body: dict[str, Any], version: int) -> dict[str, Any]:
     """The `body` of a file of an earlier `version`, with the keys of the present one."""
     if version == 1:
-        body = {"units": {}, "time_unit": None, "states": 0, "noise_levels": None} | body
-        body.setdefault("memory", [])
+        unknown = dict.fromkeys(("time_unit", "noise_levels", "doubt"))
+        body = {"units": {}, "states": 0, "memory": [], **unknown, **body}
     return body
 
 
@@ -119,6 +121,9 @@ class _Coupled(_Section):
         return Polynomial(self.exponents, self.coefficients, self.center)
 
 
+_AnyMap = Annotated[_Decoupled | _Coupled, Field(discriminator="kind")]
+
+
 class _Element(_Section):
     input: int
     origin: float
@@ -164,6 +169,7 @@ class _PathLength(_Element):
 
 
 _AnyElement = Annotated[_Stop | _BoucWen | _Peak | _PathLength, Field(discriminator="kind")]
+_Memory = Annotated[Many[_AnyElement], Field(max_length=MAX_REGRESSORS)]
 
 
 def _write_element(element: Element, lags: tuple[int, ...]) -> _AnyElement:
@@ -283,13 +289,56 @@ class _NoiseLevels(_Section):
         return NoiseLevels(process, real_array(self.sensor, "the sensor noise"))
 
 
+class _Rival(_Section):
+    states: int
+    memory: _Memory
+    lags: _Lags
+    function: _AnyMap
+
+    @classmethod
+    def of(cls, rival: Rival) -> Self:
+        return cls(**_write_regressors_and_map(rival.lags, rival.function))
+
+    def build(self) -> Rival:
+        return Rival(self.lags.build(self.states, self.memory), self.function.build())
+
+
+class _Doubt(_Section):
+    percentiles: Many[Many[Annotated[float, Field(ge=0)]]]
+    rivals: Annotated[Many[_Rival], Field(max_length=_MAX_RIVALS)]
+
+    @classmethod
+    def of(cls, doubt: Doubt) -> Self:
+        return cls(
+            percentiles=doubt.percentiles.tolist(), rivals=list(map(_Rival.of, doubt.rivals))
+        )
+
+    def build(self, lags: Lags) -> Doubt:
+        shape = len(LEVELS), lags.n_outputs
+        rivals = tuple(rival.build() for rival in self.rivals)
+        for rival in rivals:
+            own = Definition(rival.lags, rival.function).lags
+            if (own.n_inputs, own.n_outputs) != (lags.n_inputs, lags.n_outputs):
+                raise ValueError("a rival must have the model's inputs and outputs")
+        return Doubt(_shaped(self.percentiles, "the doubt's percentiles", shape), rivals)
+
+
+def _write_regressors_and_map(lags: Lags, f: StaticMap) -> dict[str, Any]:
+    return {
+        "states": lags.states,
+        "memory": list(map(_write_element, lags.elements, lags.memory)),
+        "lags": _Lags.of(lags),
+        "function": _Coupled.of(f) if f.kind == "coupled" else _Decoupled.of(f),
+    }
+
+
 class ModelSection(_Section):
     """All of the file but its format, version and checksum."""
 
     states: int
-    memory: Annotated[Many[_AnyElement], Field(max_length=MAX_REGRESSORS)]
+    memory: _Memory
     lags: _Lags
-    function: Annotated[_Decoupled | _Coupled, Field(discriminator="kind")]
+    function: _AnyMap
     dt: float | None
     time_unit: str | None
     input_names: Many[str]
@@ -300,16 +349,13 @@ class ModelSection(_Section):
     settling: Annotated[int, Field(lt=2**53)]
     coverage: _Coverage | None
     noise_levels: _NoiseLevels | None
+    doubt: _Doubt | None
 
     @classmethod
     def of(cls, model: Definition) -> Self:
         """The keys and values of `model`."""
-        f = model.function
         return cls(
-            states=model.lags.states,
-            memory=list(map(_write_element, model.lags.elements, model.lags.memory)),
-            lags=_Lags.of(model.lags),
-            function=_Coupled.of(f) if f.kind == "coupled" else _Decoupled.of(f),
+            **_write_regressors_and_map(model.lags, model.function),
             dt=model.dt,
             time_unit=model.time_unit,
             input_names=list(model.input_names),
@@ -320,13 +366,14 @@ class ModelSection(_Section):
             settling=model.settling,
             coverage=_Coverage.of(model.coverage) if model.coverage else None,
             noise_levels=_NoiseLevels.of(model.noise_levels) if model.noise_levels else None,
+            doubt=_Doubt.of(model.doubt) if model.doubt else None,
         )
 
     def build(self, kind: type[AnyModel]) -> AnyModel:
         """The model that these values describe, as an instance of `kind`."""
-        f = self.function.build()
+        f, lags = self.function.build(), self.lags.build(self.states, self.memory)
         return kind(
-            self.lags.build(self.states, self.memory),
+            lags,
             f,
             dt=self.dt,
             time_unit=self.time_unit,
@@ -338,6 +385,7 @@ class ModelSection(_Section):
             settling=self.settling,
             coverage=self.coverage.build(f, len(self.lags.inputs)) if self.coverage else None,
             noise_levels=self.noise_levels.build() if self.noise_levels else None,
+            doubt=self.doubt.build(lags) if self.doubt else None,
         )
 
 

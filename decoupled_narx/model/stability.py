@@ -9,6 +9,7 @@ from decoupled_narx.data.lags import Lags
 from decoupled_narx.functions.decoupled import StaticMap
 
 MARGIN = 1e-9  # a pole this close to the unit circle is on it
+_SLOWEST_DECAY = 1e-6  # a sample, of a pole that proves anything
 MAX_DENSE_STATES = 4_000
 _QUICK_STATES = 300  # past this many, finding the poles takes longer than a user should wait
 _MOVABLE_STATES = 1_000
@@ -95,10 +96,14 @@ def is_bounded(f: StaticMap, lags: Lags) -> bool:
     """Whether every bounded input provably gives a bounded free run.
 
     That holds if the model is a stable linear filter whose other terms are bounded, or depend on
-    the inputs alone. False means that there is no such proof, not that the model diverges.
+    the inputs alone. A pole that takes a million samples to decay would put the bound about as many
+    times past the data, so it counts as unstable. False means that there is no proof, not that the
+    model diverges.
     """
     reach = np.where(lags.is_computed, np.inf, 1.0)
-    return bool(np.isfinite(f.nonlinear_bound(reach)).all()) and is_stable(f.A, lags)
+    if not np.isfinite(f.nonlinear_bound(reach)).all():
+        return False
+    return is_stable(f.A / (1 - _SLOWEST_DECAY) ** lags.delay, lags)
 
 
 def find_integrators(f: StaticMap, lags: Lags) -> tuple[int, ...]:

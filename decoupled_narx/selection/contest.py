@@ -10,15 +10,18 @@ import numpy as np
 from decoupled_narx.base.arrays import Array
 from decoupled_narx.base.choices import Init
 from decoupled_narx.base.limits import MAX_PARAMETERS
+from decoupled_narx.data.memory import Stop
+from decoupled_narx.data.statistics import rms
 from decoupled_narx.fitting.structure import Structure
 from decoupled_narx.fitting.training import step_work
 from decoupled_narx.optimize.solver import Status
-from decoupled_narx.selection.criterion import Score, choose, summarize_errors
+from decoupled_narx.selection.criterion import Score, find_margins, summarize_errors
 from decoupled_narx.selection.plan import Plan
+from decoupled_narx.selection.probe import distances_from_median
 from decoupled_narx.selection.runner import Runner
 from decoupled_narx.selection.trials import Job, Origin, Outcome
 
-STEPS = 8  # of a candidate's first training
+STEPS = 12  # of a candidate's first training
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,14 +59,19 @@ class Contender:
 
     @cached_property
     def score(self) -> Score:
-        """What the criterion compares."""
+        """What the criterion compares.
+
+        The size is the geometric mean of the effective and the nominal number of parameters: the
+        first counts what the data have to pay for, and the second what a reader has to.
+        """
         errors = [outcome.errors for outcome in self.outcomes if outcome.errors is not None]
         if len(errors) < len(self.outcomes):
             return Score([np.full((1, len(self.scale)), np.inf)], 1)
         splits = [summarize_errors(own / self.scale, len(errors)) for own in errors]
         effective = np.mean([outcome.size for outcome in self.outcomes])
         size = math.sqrt(effective * max(self.structure.n_parameters, 1))
-        return Score(splits, size)
+        disagreement = rms(distances_from_median(self.responses)) if self.responses else 0.0
+        return Score(splits, size, float(disagreement), len(list_merits(self.structure)))
 
     @property
     def responses(self) -> list[Array]:
@@ -81,9 +89,24 @@ class Contender:
         return next((outcome.failure for outcome in self.outcomes if outcome.failure), "")
 
 
-def best_of(contenders: Sequence[Contender]) -> Contender:
-    """The one that the criterion chooses."""
-    return contenders[choose([contender.score for contender in contenders])]
+def list_merits(structure: Structure) -> list[str]:
+    """What physics prefers in `structure`, for want of evidence against it."""
+    lags = structure.lags
+    has_only_stops = all(isinstance(element, Stop) for element in lags.elements)
+    merits = {
+        "rate-independent": bool(lags.elements) and lags.is_rate_independent,
+        "dissipative": structure.is_passive,
+        "exact on minor loops": structure.is_passive and has_only_stops,
+        "symmetric": structure.is_symmetric,
+        "integrating": bool(structure.integrators),
+    }
+    return [name for name, holds in merits.items() if holds]
+
+
+def rank(contenders: Sequence[Contender]) -> list[Contender]:
+    """`contenders` in the criterion's order, the best first."""
+    margins = find_margins([contender.score for contender in contenders]) if contenders else []
+    return [contenders[place] for place in np.argsort(np.negative(margins), kind="stable")]
 
 
 @dataclass(kw_only=True)
@@ -96,10 +119,11 @@ class Contest(Runner):
     def affords(self, structure: Structure) -> bool:
         """Whether the samples and the budget are enough for `structure`."""
         lags, size, splits = structure.lags, structure.n_parameters, self.plan.splits
-        rows = min(sum(max(len(r) - lags.longest, 0) for r in split.training) for split in splits)
-        work = len(splits) * STEPS * step_work(lags, rows, size)
+        rows = min(split.count_rows(lags) for split in splits)
+        copies = 2 if structure.is_symmetric else 1
+        work = len(splits) * STEPS * step_work(lags, copies * rows, size)
         has_samples = size <= min(rows * lags.n_outputs / 2, MAX_PARAMETERS / 2)
-        return has_samples and work < self.budget / 10
+        return has_samples and work < self.budget / 6
 
     def enter(self, entries: Sequence[Entry], steps: int = STEPS) -> list[Contender]:
         """Train `entries` for so many `steps` and score them; raise `OutOfTime` if it is up."""
@@ -121,18 +145,10 @@ class Contest(Runner):
         self.count([contender.error for contender in new], work)
         return new
 
-    def advance(self, contenders: list[Contender], steps: int) -> list[Contender]:
-        """`contenders` after so many more `steps`, where those change anything."""
-        moving = [c for c in contenders if not c.has_converged and math.isfinite(c.error)]
-        resting = [contender for contender in contenders if contender not in moving]
-        return resting + self.enter(
-            [Entry(c.structure, c, move=c.entry.move) for c in moving], steps
-        )
-
     def job(self, entry: Entry, origin: Origin | None, steps: int) -> Job:
         """The job of training `entry` from `origin` for so many `steps`."""
         how, seed = replace(self.how, max_iterations=steps), int(self.rng.integers(1 << 31))
-        return Job(entry.structure, origin, entry.init, how, self.shooting, self.plan.effort, seed)
+        return Job(entry.structure, origin, entry.init, how, self.shooting, self.plan.starts, seed)
 
     def _origin(self, entry: Entry, split: int) -> Origin | None:
         return entry.parent.outcomes[split].result if entry.parent else entry.given

@@ -9,7 +9,7 @@ import numpy as np
 from decoupled_narx.data.record import Record
 from decoupled_narx.fitting.stabilization import level_tails
 from decoupled_narx.fitting.training import Trained, step_work
-from decoupled_narx.selection.contest import STEPS, Contender, Contest, best_of
+from decoupled_narx.selection.contest import STEPS, Contender, Contest, rank
 from decoupled_narx.selection.probe import distances_from_median
 from decoupled_narx.selection.space import Space
 from decoupled_narx.selection.trials import Job, Origin
@@ -29,11 +29,11 @@ def refit_chosen(contest: Contest, space: Space) -> tuple[Contender, Trained]:
 def _choose_contender(contest: Contest, space: Space) -> Contender:
     """The one that the criterion chooses, among those with branches if the user asked for some."""
     everyone = contest.contenders
-    allowed = [c for c in everyone if c.structure.branches or not space.branches] or everyone
+    allowed = [c for c in everyone if space.allows(c.structure)] or everyone
     fitted = [c for c in allowed if any(outcome.result for outcome in c.outcomes)]
     if not fitted:
         raise ValueError(f"no model could be fitted: {allowed[0].failure}")
-    return best_of(fitted)
+    return rank(fitted)[0]
 
 
 def _fit_all_data(contest: Contest, chosen: Contender) -> Trained:

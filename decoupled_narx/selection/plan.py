@@ -8,42 +8,72 @@ import numpy as np
 from decoupled_narx.base.arrays import Array
 from decoupled_narx.data.excerpts import take_excerpts
 from decoupled_narx.data.record import Record
-from decoupled_narx.data.statistics import output_scale
+from decoupled_narx.data.statistics import output_scale, relative_steps
+from decoupled_narx.selection.cleaning import take_out_drift, take_out_wild_samples
+from decoupled_narx.selection.delays import estimate_dead_times
+from decoupled_narx.selection.memory_bank import Bank, locate_starts, make_banks
 from decoupled_narx.selection.probe import make_probe
 from decoupled_narx.selection.readiness import (
     NOT_VALIDATED,
+    average_records,
     can_train,
+    check_records,
     is_unstable,
-    ready_records,
+    order_records,
     validation_lead,
 )
 from decoupled_narx.selection.space import Space
 from decoupled_narx.selection.splits import Split, make_splits, split_off
 
-_BUDGETS = 8, 40  # the least and the most work, for records of any length
-_SAMPLES_PER_WORK = 500
-_LONG = 20_000  # a search trains on at most about so many samples
-_SPLIT_SAMPLES = 8000  # splits are added until about so many samples are trained on in all
+_LEAST_WORK, _MOST_WORK = 7, 30
+_SAMPLES_PER_WORK = 1000
+_LONG = 20_000  # a search trains on at most about so many samples, over all its splits
+_SPLIT_SAMPLES = 4000  # splits are added until about so many samples are trained on in all
+_GIVEN_STARTS, _OPEN_STARTS = 6, 3  # that race for hidden states, by whether their number is given
+_SLOW = 0.1  # an output whose steps are less than this part of its spread may integrate
 _STATE_SAMPLES = 32  # beyond the longest lag, from which a held-out run takes its state
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Plan:
     """What a search works on.
 
-    `holds_out` is false if the splits score on their own training data. `scale` is the outputs'
-    spread, and `budget` the work allowed, in estimated seconds on one core, of which `effort` is a
-    factor. The models of several splits are compared on the `probe`.
+    Attributes
+    ----------
+    records, unaveraged : list of Record
+        All the cleaned data, with and without their periods averaged.
+    splits : list of Split
+    holds_out : bool
+        False if the splits score on their own training data.
+    probe : Split or None
+        The new input on which the models of several splits are compared.
+    scale : ndarray of shape (n,)
+        The outputs' spread.
+    budget, effort : float
+        The work allowed, in estimated seconds on one core, and the user's factor in it.
+    starts : int
+        How many race for a model with hidden states.
+    has_many_small_fits : bool
+    dead_times, slow_outputs : tuple of int
+        The delay of each input, and the outputs that may integrate.
+    banks : tuple of Bank
+        What memory elements are made from; none if there are to be none.
+    notes : tuple of str
     """
 
     records: list[Record]
+    unaveraged: list[Record]
     splits: list[Split]
-    probe: Split | None
     holds_out: bool
+    probe: Split | None
     scale: Array
     budget: float
     effort: float
+    starts: int
     has_many_small_fits: bool
+    dead_times: tuple[int, ...]
+    slow_outputs: tuple[int, ...]
+    banks: tuple[Bank, ...]
     notes: tuple[str, ...]
 
 
@@ -51,49 +81,73 @@ def make_plan(
     given: Sequence[Record], validation: Sequence[Record], space: Space, effort: float
 ) -> Plan:
     """Prepare the `given` records, and any for `validation`, to search `space` with `effort`."""
-    smallest = space.smallest
-    records, notes = ready_records(given, smallest)
-    longest_lag = space.lags(space.widest, space.widest).longest
-    lead = min(longest_lag + _STATE_SAMPLES, max(map(len, records)) // 8)
-    lead = max(lead, smallest.lags.longest + smallest.lags.states)
+    check_records(given, space.smallest)
+    cleaned, notes = take_out_wild_samples(given, "record")
+    validation, validation_notes = take_out_wild_samples(validation, "validation record")
+    cleaned = order_records(cleaned)
+    dead_times = _find_dead_times(cleaned, space)
+    cleaned, drift_notes = take_out_drift(cleaned, space, dead_times)
+    records, period_notes = average_records(cleaned, space.smallest)
+    notes += validation_notes + drift_notes + period_notes
+    banks = () if space.hysteresis is False else make_banks(records)
+    if space.hysteresis and not banks:
+        raise ValueError("memory elements follow an input, but every input is constant")
+    if banks:
+        records, validation = locate_starts(records, validation, banks)
 
-    splits, holds_out = _split(records, validation, space, lead)
+    splits, holds_out = _split(records, validation, space)
     if space.is_open and not holds_out:
         notes.append(NOT_VALIDATED)
     ahead = not space.n_inputs or is_unstable(records, space)
-    splits = [
-        replace(split, training=take_excerpts(split.training, _LONG), ahead=ahead)
-        for split in splits
-    ]
-    scale = output_scale(np.vstack([record.outputs for record in records]))
-    budget = effort * float(np.clip(sum(map(len, records)) / _SAMPLES_PER_WORK, *_BUDGETS))
-    small = space.is_open and space.branches != 0 and len(splits) > 1 and effort >= 0.5
+    rows = _LONG if len(splits) == 1 else _LONG // 3
+    splits = [replace(s, training=take_excerpts(s.training, rows), ahead=ahead) for s in splits]
     probe = None
     if len(splits) > 1 and not ahead:
-        probe = make_probe(records, lead, np.random.default_rng(0))
+        probe = make_probe(records, splits[0].lead, np.random.default_rng(0))
+
+    outputs = np.vstack([record.outputs for record in records])
+    work = min(_LEAST_WORK + outputs.size / _SAMPLES_PER_WORK, _MOST_WORK)
+    if space.hysteresis:  # only one of the three families is searched
+        work = min(work, 1.5 * _LEAST_WORK)
+    starts = _OPEN_STARTS if space.states is None else _GIVEN_STARTS
+    has_small_fits = space.is_open and space.branches != 0 and len(splits) > 1
     return Plan(
-        [*records, *validation],
-        splits,
-        probe,
-        holds_out,
-        scale,
-        budget,
-        effort,
-        small,
-        tuple(notes),
+        records=[*records, *validation],
+        unaveraged=[*cleaned, *validation],
+        splits=splits,
+        holds_out=holds_out,
+        probe=probe,
+        scale=output_scale(outputs),
+        budget=effort * work,
+        effort=effort,
+        starts=max(round(effort * starts), 2),
+        has_many_small_fits=has_small_fits and effort >= 0.5,
+        dead_times=dead_times,
+        slow_outputs=tuple(np.flatnonzero(relative_steps(records) < _SLOW).tolist()),
+        banks=banks,
+        notes=tuple(notes),
     )
 
 
+def _find_dead_times(records: Sequence[Record], space: Space) -> tuple[int, ...]:
+    if space.inputs is None:
+        return estimate_dead_times(records)
+    return tuple(min(own, default=0) for own in space.inputs)
+
+
 def _split(
-    records: list[Record], validation: Sequence[Record], space: Space, lead: int
+    records: list[Record], validation: Sequence[Record], space: Space
 ) -> tuple[list[Split], bool]:
     """The splits, and whether they score on other samples than they train on."""
-    smallest = space.smallest
+    smallest, longest_lag = space.smallest, space.lags(space.widest, space.widest).longest
+    lead = min(longest_lag + _STATE_SAMPLES, max(map(len, records)) // 8)
+    lead = max(lead, smallest.lags.longest + smallest.lags.states)
     if validation:
         return [split_off(records, validation, validation_lead(validation, smallest, lead))], True
     if space.is_open or len(space.objectives) > 1:
-        count = round(_SPLIT_SAMPLES / sum(map(len, records)) / space.n_outputs)
-        splits = make_splits(records, max(count, 1), lead)
+        samples = sum(map(len, records))
+        least = 2 if samples < _SPLIT_SAMPLES * 1.5 or len(records) > 2 else 1
+        splits = make_splits(records, max(round(_SPLIT_SAMPLES / samples), least), lead)
         if usable := [split for split in splits if can_train(split.training, split.runs, smallest)]:
             return usable, True
     return [split_off(records, records, lead)], False

@@ -17,13 +17,21 @@ NOT_VALIDATED = "There were too few samples to hold any out, so the model is not
 _UNSTABLE = 1.01  # a pole that noise does not put there
 
 
-def ready_records(given: Sequence[Record], smallest: Structure) -> tuple[list[Record], list[str]]:
-    """The records to search on, and notes for the user. They must suffice for the `smallest`."""
+def check_records(records: Sequence[Record], smallest: Structure) -> None:
+    """Refuse `records` that do not suffice for the `smallest` structure."""
     check_size(smallest.n_parameters)
-    check_samples(smallest.objective.segments(given, smallest.lags), smallest.n_parameters)
+    check_samples(smallest.objective.segments(records, smallest.lags), smallest.n_parameters)
+
+
+def order_records(records: Sequence[Record]) -> list[Record]:
+    """`records` in an order of their own, so that the one in which they came does not matter."""
+    return sorted(records, key=_rank_record)
+
+
+def average_records(given: Sequence[Record], smallest: Structure) -> tuple[list[Record], list[str]]:
+    """`given` with each periodic record as its mean period, and notes for the user."""
     averaged = [_average_record(record, smallest) for record in given]
-    # A fixed order makes the model independent of the order in which the records came.
-    records = sorted((record for record, _ in averaged), key=_rank_record)
+    records = [record for record, _ in averaged]
     return records, list(dict.fromkeys(note for _, note in averaged if note))
 
 

@@ -21,6 +21,8 @@ _DEGREES, _KNOTS = (2, 3, 5, 7, 9), (3, 7, 15, 31)
 _MANY_GAPS = 0.1  # per sample
 _WIDEST = 48  # the longest lag that a search tries, unless a dead time needs more
 
+Move = tuple[str, Structure]  # the name of a change, and what it leads to
+
 
 @dataclass(frozen=True)
 class Options:
@@ -30,6 +32,8 @@ class Options:
     input_lags: LagSpec | None = None
     noise_lags: LagSpec = 0
     states: int | None = None
+    hysteresis: bool | None = None
+    rate_independent: bool = False
     branches: int | None = None
     basis: Family | None = None
     degree: int | None = None
@@ -56,7 +60,8 @@ class Space:
     bases: tuple[Basis, ...]
     objectives: tuple[Objective, ...]
     init: Init | None
-    states: int = 0
+    states: int | None = 0
+    hysteresis: bool | None = False
     start: Origin | None = None
 
     @classmethod
@@ -65,6 +70,11 @@ class Space:
         f, lags = model.function, model.lags
         if options.states not in (None, lags.states):
             raise ValueError(f"states={options.states}, but the model in init has {lags.states}")
+        if options.hysteresis not in (None, bool(lags.elements)):
+            count = len(lags.elements)
+            raise ValueError(
+                f"hysteresis={options.hysteresis}, but the model in init has {count} element(s)"
+            )
         basis = Basis.containing(f.branches)
         if f.kind == "coupled":
             basis = Basis("polynomial", max(f.degree, 2))
@@ -74,6 +84,7 @@ class Space:
             input_lags=lags.inputs if options.input_lags is None else options.input_lags,
             noise_lags=lags.noise if options.noise_lags == 0 else options.noise_lags,
             states=lags.states,
+            hysteresis=False,
         )
         if options.branches is None and (f.kind == "decoupled" or f.is_affine):
             options = replace(options, branches=len(f.branches))
@@ -87,6 +98,8 @@ class Space:
     @classmethod
     def of(cls, records: Sequence[Record], options: Options, init: Init | None) -> "Space":
         """Check the `options` and the way to find branches, `init`, against `records`."""
+        if options.rate_independent:
+            options = _without_time(options, records[0])
         outputs, inputs, noise = options.output_lags, options.input_lags, options.noise_lags
         loss, horizon, shooting = options.loss, options.horizon, options.shooting
         states, branches = options.states, options.branches
@@ -120,6 +133,9 @@ class Space:
             branches = whole_number(branches, "branches", 0, MAX_BRANCHES)
         longest, total = max(map(len, records)), sum(map(len, records))
         widest = min(max(longest // 40, min(total // 80, longest // 5), 2), _WIDEST)
+        # Unasked, other families than lags join only a search that is free to choose its lags.
+        has_lags = (outputs, inputs) != (None, None) or any(given.noise)
+        is_free = bool(given.n_inputs) and not has_lags and not init and objectives[0] == FREE_RUN
         return cls(
             None if outputs is None else given.outputs,
             None if inputs is None and given.n_inputs else given.inputs,
@@ -130,7 +146,8 @@ class Space:
             bases,
             objectives,
             init,
-            given.states,
+            None if states is None and is_free else given.states,
+            _choose_hysteresis(options, records[0], is_free),
         )
 
     @property
@@ -152,13 +169,30 @@ class Space:
     def is_open(self) -> bool:
         """Whether anything but the loss is to be chosen."""
         shape = self.branches is None or (self.branches > 0 and len(self.bases) > 1)
-        return self.has_open_lags or shape
+        return self.has_open_lags or shape or self.hysteresis is not False
 
-    def lags(self, order: int, input_order: int, delays: Sequence[int] = ()) -> Lags:
-        """The given lags, and otherwise these orders, with each input after its delay."""
+    @property
+    def needs_branches(self) -> bool:
+        """Whether the user asked for branches, or gave a model to begin with."""
+        return bool(self.branches or self.start)
+
+    def allows(self, structure: Structure) -> bool:
+        """Whether `structure` may be the result, and is not only a baseline."""
+        if self.branches and not structure.branches:
+            return False
+        return bool(structure.lags.elements) or not self.hysteresis
+
+    def lags(
+        self, order: int, input_order: int, delays: Sequence[int] = (), states: int = 0
+    ) -> Lags:
+        """What the user gave, and otherwise these orders and states, each input after its delay."""
         outputs = (self.span(1, order),) * self.n_outputs
         inputs = tuple(self.span(d, input_order + 1) for d in delays or [0] * self.n_inputs)
-        return self.admit(Lags(outputs, inputs, self.noise, self.states))
+        lags = Lags(outputs, inputs, self.noise, self.states or states)
+        if self.start:
+            given = self.start.structure.lags
+            lags = replace(lags, elements=given.elements, memory=given.memory)
+        return self.admit(lags)
 
     def span(self, first: int, count: int) -> tuple[int, ...]:
         """`count` lags from the `first`, or as many as are allowed."""
@@ -177,6 +211,30 @@ class Space:
     def family(self, name: Family) -> list[Basis]:
         """The allowed bases of one family, smallest first."""
         return [basis for basis in self.bases if basis.family == name]
+
+
+def _without_time(options: Options, record: Record) -> Options:
+    """`options` with no lags and no states, or an error if they ask for some."""
+    outputs = 0 if options.output_lags is None else options.output_lags
+    inputs = 0 if options.input_lags is None else options.input_lags
+    if not record.input_names:
+        raise ValueError("a rate-independent model follows its input, but the record has none")
+    lags = Lags.for_record(record, outputs, inputs, options.noise_lags, options.states or 0)
+    if not lags.is_rate_independent:
+        raise ValueError(f"a rate-independent model has no lags or states, but this has {lags}")
+    return replace(options, output_lags=outputs, input_lags=inputs, states=0)
+
+
+def _choose_hysteresis(options: Options, record: Record, is_free: bool) -> bool | None:
+    """Whether the model has memory elements; None if the data are to say."""
+    one_of(options.hysteresis, "hysteresis", (None, True, False))
+    if options.hysteresis is not None:
+        if options.hysteresis and not record.input_names:
+            raise ValueError("memory elements follow an input, but the record has none")
+        return bool(options.hysteresis)
+    if options.rate_independent or (is_free and options.branches != 0):
+        return None
+    return False
 
 
 def _suitable(allowed: list[Objective], records: Sequence[Record]) -> tuple[Objective, ...]:

@@ -1,12 +1,13 @@
 """Splitting records into samples to train on and samples to score on.
 
 A model is scored as it will be used: by one unbroken free run from the start of a record. Only the
-samples that training did not see count. Where there are several records, whole ones are held out,
-since stretches of one experiment resemble each other more than the next experiment will.
+samples that training did not see count. Where there are three records or more, whole ones are
+held out, since stretches of one experiment resemble each other more than the next one will.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -21,7 +22,7 @@ from decoupled_narx.simulation.recursion import run
 from decoupled_narx.simulation.segments import free_run, one_step
 
 _BLOCKS = 4  # a split holds out one of so many parts
-_LARGEST_SHARE = 0.6  # a record with more of the samples is too much to hold out
+_LARGEST_SHARE = 0.45  # a record with more of the samples is too much to hold out
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +38,14 @@ class Split:
     scored_from: Sequence[int]
     lead: int
     ahead: bool = False
+
+    def count_rows(self, lags: Lags) -> int:
+        """About how many samples a model with these `lags` trains on."""
+        return max(self._measured_rows - len(self.training) * lags.longest, 0)
+
+    @cached_property
+    def _measured_rows(self) -> int:
+        return sum(int(np.sum(~np.isnan(own.outputs).all(axis=1))) for own in self.training)
 
     def errors(self, f: StaticMap, lags: Lags) -> Array:
         """The held-out errors (rows, n) of the map `f`; infinite if its run diverges."""
@@ -80,14 +89,19 @@ def _hold_out_records(records: Sequence[Record], group: int, groups: int, lead: 
 
 
 def _hold_out_block(records: Sequence[Record], block: int, lead: int) -> Split:
-    """The same part of each record is held out, and the parts before and after it train."""
+    """The same part of each record is held out. Training runs on across it, with no outputs."""
     training, runs, scored_from = [], [], []
     for record in records:
         start, stop = (len(record) * cut // _BLOCKS for cut in (block, block + 1))
         if stop <= lead or stop == start:
             training.append(record)
             continue
-        training += [record[a:b] for a, b in ((0, start), (stop, len(record))) if b - a > lead]
+        if start <= lead or stop == len(record):
+            training.append(record[:start] if stop == len(record) else record[stop:])
+        else:
+            y = record.y.copy()
+            y[start:stop] = np.nan
+            training.append(replace(record, y=y))
         runs.append(record[:stop])
         scored_from.append(max(start, lead))
     return Split(training, runs, scored_from, lead)

@@ -7,6 +7,7 @@ import numpy as np
 
 from decoupled_narx.base.arrays import Array
 from decoupled_narx.base.choices import Init
+from decoupled_narx.data.lags import Lags
 from decoupled_narx.data.record import Record
 from decoupled_narx.fitting.objective import TooFewSamplesError
 from decoupled_narx.fitting.pruning import remove_branch
@@ -21,8 +22,7 @@ from decoupled_narx.starts.continuation import Continuation
 from decoupled_narx.starts.states import StateStarts
 from decoupled_narx.starts.tensor import decouple_along
 
-_STARTS = 6  # for hidden states, at an effort of 1
-_SCORING_WORK = 0.003
+_SCORING_WORK = 0.005
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,18 +48,22 @@ class Outcome:
     work: float
     failure: str = ""
     response: Array | None = None
+    levelled: DecoupledFunction | None = None
 
 
 @dataclass(frozen=True)
 class Job:
-    """All that a worker needs to train a `structure`: from an `origin`, or else by `init`."""
+    """All that a worker needs to train a `structure`: from an `origin`, or else by `init`.
+
+    Hidden states without an origin race so many `starts`.
+    """
 
     structure: Structure
     origin: Origin | None
     init: Init
     how: Training
     shooting: int | bool | None
-    effort: float
+    starts: int
     seed: int
 
     def evaluate(self, split: Split, probe: Split | None) -> Outcome:
@@ -70,7 +74,7 @@ class Job:
                 if trained.status is Status.DIVERGED:
                     return Outcome(None, None, 1, trained.status, trained.work, "diverged")
                 f, lags = level_tails(trained.decoupled, trained.seen), self.structure.lags
-                errors, response = split.errors(f, lags), probe.errors(f, lags) if probe else None
+                errors, response = _score(f, lags, split, probe)
         except (DivergenceError, np.linalg.LinAlgError, TooFewSamplesError) as error:
             return Outcome(None, None, 1, Status.DIVERGED, _SCORING_WORK, str(error))
         result = Origin(self.structure, trained.decoupled, trained.initial_states)
@@ -80,20 +84,21 @@ class Job:
             else trained.effective_parameters
         )
         work = trained.work + _SCORING_WORK
-        return Outcome(result, errors, max(size, 1), trained.status, work, response=response)
+        return Outcome(
+            result, errors, max(size, 1), trained.status, work, response=response, levelled=f
+        )
 
     def train(self, records: Sequence[Record]) -> Trained:
         """Find a start on `records`, and train from it."""
-        target, continuation = self.structure, Continuation(records, self.how, self.seed)
-        if self.origin:
-            continuation.initial_states = self.origin.initial_states
-        if self.origin and self.origin.structure == target:
-            f = self.origin.function
-        elif self.origin:
-            f = self._adapt(continuation, self.origin)
+        target, records = self.structure, self.structure.complete(records)
+        continuation = Continuation(records, self.how, self.seed)
+        origin = self.origin
+        if origin and origin.structure.lags.states == target.lags.states:
+            continuation.initial_states = origin.initial_states
+            f = origin.function if origin.structure == target else self._adapt(continuation, origin)
         elif target.lags.states:
-            count, rng = max(round(_STARTS * self.effort), 2), np.random.default_rng(self.seed)
-            starts = StateStarts(records, replace(self.how, max_iterations=100), count, rng)
+            how, rng = replace(self.how, max_iterations=100), np.random.default_rng(self.seed)
+            starts = StateStarts(records, how, self.starts, rng)
             f = continuation.grow(starts.race(target, self.init), target)
             continuation.work += starts.work
         else:
@@ -119,3 +124,15 @@ class Job:
         if before.objective == target.objective:
             return continuation.grow(f, target)
         return continuation.fade(f, target, skip=1)
+
+
+def _score(
+    f: StaticMap, lags: Lags, split: Split, probe: Split | None
+) -> tuple[Array, Array | None]:
+    """The held-out errors and the response to the `probe`, which share one run."""
+    if probe is None:
+        return split.errors(f, lags), None
+    (run,), (first,) = probe.runs, probe.scored_from
+    both = replace(split, runs=[*split.runs, run], scored_from=[*split.scored_from, first])
+    errors, response = np.split(both.errors(f, lags), [first - len(run)])
+    return errors, response

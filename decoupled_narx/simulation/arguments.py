@@ -50,7 +50,7 @@ def as_inputs(model: Definition, u: ArrayLike | Record | None, n_samples: int | 
 
 def history_of(model: Definition, u: ArrayLike | Record | None) -> History:
     """What the inputs did before `u`, which only a record can tell."""
-    if not isinstance(u, Record) or not model.lags.elements:
+    if not isinstance(u, Record) or not u.history:
         return History()
     return u.history.reorder(channel_order(u.input_names, model.input_names, "input"))
 

@@ -24,20 +24,22 @@ from decoupled_narx.simulation.segments import free_run
 
 _ROWS = 256  # of the record's first samples
 _MOVES = np.geomspace(0.004, 2, 16)  # in widths of the widest element
+_NEGLIGIBLE = 0.02  # of the spread: no smaller error speaks against a virgin start
 _CLEARLY = 0.25  # the part of the virgin start's squared error that a start has to stay below
 
 
-def locate_start(f: StaticMap, lags: Lags, head: Record, least_error: float = 0.0) -> History:
+def locate_start(f: StaticMap, lags: Lags, head: Record, spread: Array | None) -> History:
     """The history under which the map `f` best explains the first samples of a record, `head`.
 
-    It is virgin unless another start halves the error, and that is above `least_error`.
+    It is virgin unless another start halves the error, and that is not negligible beside the
+    outputs' `spread`, if that is known.
     """
     if head.history or not lags.elements or len(head) <= lags.longest:
         return head.history
     head = head[:_ROWS]
     if np.isnan(head.outputs[lags.longest :]).all(axis=0).any():
         return head.history
-    scale = output_scale(head.outputs) if lags.n_outputs > 1 else np.ones(1)
+    scale = output_scale(head.outputs) if spread is None else spread
 
     def measure(starts: Sequence[Record]) -> Array:
         segments = free_run(starts, lags)
@@ -50,7 +52,7 @@ def locate_start(f: StaticMap, lags: Lags, head: Record, least_error: float = 0.
         squares = np.nansum(((segments.targets - done.outputs) / scale) ** 2, axis=1)
         return np.bincount(segments.source // len(head), squares, len(starts)) / len(head)
 
-    return choose_history(head, lags.elements, measure, least_error**2)
+    return choose_history(head, lags.elements, measure, 0.0 if spread is None else _NEGLIGIBLE**2)
 
 
 def choose_history(

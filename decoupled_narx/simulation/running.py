@@ -33,7 +33,6 @@ from decoupled_narx.simulation.segments import (
 _log = logging.getLogger("decoupled_narx")
 
 _DIVERGED = 1e6  # times the largest output of the training data
-_NEGLIGIBLE = 0.02  # of the output's spread: no smaller error speaks against a virgin start
 _BLOCK_ROWS = 1 << 17  # k-step prediction lays out this many rows at a time
 
 
@@ -108,10 +107,8 @@ class Simulator:
         f, lags, coverage = self.model.function, self.model.lags, self.model.coverage
         if not lags.elements:
             return record
-        negligible = 0.0
-        if coverage is not None and lags.n_outputs == 1:
-            negligible = _NEGLIGIBLE * coverage.output_spread[-1]
-        return replace(record, history=locate_start(f, lags, record, negligible))
+        spread = None if coverage is None else coverage.output_spread[lags.output_columns]
+        return replace(record, history=locate_start(f, lags, record, spread))
 
     def state_after(self, record: Record) -> Array:
         """The channels whose last rows start the free run that follows `record`."""

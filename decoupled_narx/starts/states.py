@@ -60,7 +60,12 @@ class StateStarts:
         else:
             ways, small = [self._with_measured_states], target
         horizons = self._horizons(target.lags)
-        recipes = itertools.cycle(itertools.product(horizons, ways))
+        # Horizon and way both change from each start to the next, until all pairs have been tried.
+        recipes = itertools.cycle(
+            (horizons[(place + shift) % len(horizons)], way)
+            for shift in range(len(horizons))
+            for place, way in enumerate(ways)
+        )
         started = []
         for horizon, way in itertools.islice(
             recipes, self.count if target.branches else len(horizons)

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from decoupled_narx.base.arrays import Array
-from decoupled_narx.data.gaps import interpolate
+from decoupled_narx.data.gaps import bridge_gaps, find_runs, interpolate
 from decoupled_narx.data.lags import Lags
 from decoupled_narx.data.record import Record
 from decoupled_narx.data.statistics import output_scale
@@ -37,11 +37,11 @@ def subspace_start(records: Sequence[Record], lags: Lags, horizon: int) -> Decou
 def estimate_states(records: Sequence[Record], lags: Lags, horizon: int) -> list[Array]:
     """The channels of each record from sample ``horizon − 1`` on, with hidden states filled in.
 
-    Gaps are interpolated, and each input is taken after its dead time, which is its shortest lag.
+    Short gaps are interpolated. Each input is taken after its dead time, which is its shortest lag.
     """
     dead_times = [min(own, default=0) for own in lags.inputs + lags.memory]
     needed = 2 * horizon + lags.longest + 1
-    usable = [record for record in records if len(record) >= needed]
+    usable = [own for record in records for own in _cut_at_gaps(record) if len(own) >= needed]
     if not usable:
         raise TooFewSamplesError(
             f"too few samples: {lags.states} hidden states need a record of {needed} samples"
@@ -60,6 +60,12 @@ def estimate_states(records: Sequence[Record], lags: Lags, horizon: int) -> list
         # Row t holds x(t+1), which follows from the samples up to t.
         own[horizon - 1 :, : lags.states] = _windows(values, horizon) @ to_state
     return [own[horizon - 1 :] for own in signals]
+
+
+def _cut_at_gaps(record: Record) -> list[Record]:
+    """The stretches of `record` between the long gaps that all of its outputs share."""
+    is_missing = np.isnan(bridge_gaps(record.outputs)).sum(axis=1) == record.outputs.shape[1]
+    return [record[start:stop] for start, stop in zip(*find_runs(~is_missing), strict=True)]
 
 
 def _project_past(signals: list[Array], lags: Lags, horizon: int) -> Array:

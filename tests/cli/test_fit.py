@@ -10,7 +10,7 @@ import decoupled_narx as dn
 from decoupled_narx.base.choices import FAMILIES, INITS, LOSSES
 from decoupled_narx.cli import main
 from decoupled_narx.io.source import Form
-from decoupled_narx.selection.evaluator import Evaluator
+from decoupled_narx.selection.contest import Contest
 from tests.planted import planted_record, planted_state_space
 
 SMALL = "--output-lags 2 --input-lags 2 --branches 1 --degree 3 --loss prediction --n-jobs 1"
@@ -94,14 +94,14 @@ def test_several_files_are_several_records_and_a_series_needs_no_input(shell, re
 
 
 def test_ctrl_c_keeps_the_best_model(shell, record, monkeypatch):
-    run = Evaluator.run
+    enter = Contest.enter
 
-    def interrupted(bench, proposals):
-        if len(bench.candidates) > 2:
+    def interrupted(contest, entries):
+        if len(contest.contenders) > 2:
             raise KeyboardInterrupt
-        return run(bench, proposals)
+        return enter(contest, entries)
 
-    monkeypatch.setattr(Evaluator, "run", interrupted)
+    monkeypatch.setattr(Contest, "enter", interrupted)
     result = shell.json("fit run.csv --input force,heat --output position --out best.json")
     assert result["status"] == "interrupted"
     assert dn.load("best.json").n_parameters == result["n_parameters"]

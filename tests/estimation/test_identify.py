@@ -68,8 +68,8 @@ def test_an_integrator_is_followed_past_the_levels_in_training():
     u = np.repeat(np.random.default_rng(0).uniform(-1, 1, 80), 10)
     y = tank(u) + np.random.default_rng(1).normal(0, 0.05, len(u))
     model = dn.identify(dn.Record(u, y), effort=0.4, n_jobs=1).model
-    filling = model.simulate(np.full(300, 0.5), tank(np.full(30, 0.5)))
-    assert filling[-1] == pytest.approx(300 * np.tanh(1), rel=0.1)
+    filling = model.simulate(np.full(2000, 0.5), tank(np.full(30, 0.5)))
+    assert filling[-1] == pytest.approx(2000 * np.tanh(1), rel=0.1)
     assert filling[-1] > 2 * y.max()
 
 

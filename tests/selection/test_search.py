@@ -1,18 +1,15 @@
-"""How a search runs: its folds, its workers, and the ways in which it is cut short."""
+"""How a search runs: its workers, and the ways in which it is cut short."""
 
 import itertools
 
 import joblib
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import decoupled_narx as dn
 from decoupled_narx.selection import workers
-from decoupled_narx.selection.folds import make_folds
-from decoupled_narx.selection.task import Task
+from decoupled_narx.selection.trials import Job
 from decoupled_narx.simulation.squared_error import SquaredError
 from tests.planted import planted_model, planted_record
 
@@ -33,28 +30,15 @@ def follows(fit):
 
 
 def failing(monkeypatch, error, when):
-    """Make the training of a candidate raise `error` whenever ``when(task, calls so far)``."""
-    trained, calls = Task.train, itertools.count()
+    """Make the training of a candidate raise `error` whenever ``when(job, calls so far)``."""
+    trained, calls = Job.train, itertools.count()
 
-    def flawed(task, records):
-        if when(task, next(calls)):
+    def flawed(job, records):
+        if when(job, next(calls)):
             raise error
-        return trained(task, records)
+        return trained(job, records)
 
-    monkeypatch.setattr(Task, "train", flawed)
-
-
-@settings(max_examples=50)
-@given(st.lists(st.integers(1, 900), max_size=4), st.sampled_from([1, 2, 4]))
-def test_no_scored_sample_is_trained_on(lengths, count):
-    lengths = [*lengths, 400]
-    numbers = np.split(np.arange(sum(lengths)), np.cumsum(lengths)[:-1])
-    for fold in make_folds([dn.Record(own, own) for own in numbers], count, lead=5):
-        trained = np.concatenate([record.y for record in fold.training])
-        scored = np.concatenate([record.y[fold.lead :] for record in fold.held_out])
-        assert not np.isin(scored, trained).any()
-        assert all((np.diff(record.y) == 1).all() for record in [*fold.training, *fold.held_out])
-        assert 0.1 < len(scored) / sum(lengths) < 0.4
+    monkeypatch.setattr(Job, "train", flawed)
 
 
 @pytest.mark.parametrize("backend", ["threading", "loky"])
@@ -70,7 +54,7 @@ def test_a_dask_cluster_gives_the_same_model():
     with (
         distributed.LocalCluster(**local) as cluster,
         distributed.Client(cluster),
-        distributed.get_task_stream() as stream,
+        distributed.get_job_stream() as stream,
         joblib.parallel_config("dask"),
     ):
         fit = searched(n_jobs=-1)
@@ -84,7 +68,7 @@ def test_more_effort_tries_more():
 
 def test_a_failing_candidate_is_listed_and_the_search_goes_on(monkeypatch):
     failing(
-        monkeypatch, np.linalg.LinAlgError("no luck"), lambda task, _: len(task.structure.lags) == 3
+        monkeypatch, np.linalg.LinAlgError("no luck"), lambda job, _: len(job.structure.lags) == 3
     )
     fit = searched()
     assert "diverged" in fit.table() and "no luck" in fit.table()
@@ -92,34 +76,34 @@ def test_a_failing_candidate_is_listed_and_the_search_goes_on(monkeypatch):
 
 
 def test_a_bug_in_a_candidate_surfaces(monkeypatch):
-    failing(monkeypatch, IndexError("a bug"), lambda task, _: len(task.structure.lags) == 3)
+    failing(monkeypatch, IndexError("a bug"), lambda job, _: len(job.structure.lags) == 3)
     with pytest.raises(IndexError, match="a bug"):
         searched()
 
 
 def test_given_branches_are_never_dropped_in_silence(monkeypatch):
     assert "No nonlinear model was tried" in str(searched(branches=1, time_limit=1e-9))
-    failing(monkeypatch, np.linalg.LinAlgError("no luck"), lambda task, _: task.structure.branches)
+    failing(monkeypatch, np.linalg.LinAlgError("no luck"), lambda job, _: job.structure.branches)
     with pytest.raises(ValueError, match="no luck"):
         searched(branches=1)
 
 
 def test_if_every_candidate_fails_the_cause_is_given(monkeypatch):
-    failing(monkeypatch, np.linalg.LinAlgError("no luck"), lambda task, calls: True)
+    failing(monkeypatch, np.linalg.LinAlgError("no luck"), lambda job, calls: True)
     with pytest.raises(ValueError, match="no model could be fitted: no luck"):
         searched()
 
 
 @pytest.mark.parametrize("n_jobs", [1, 2])
 def test_ctrl_c_keeps_the_best_model_so_far(monkeypatch, n_jobs):
-    failing(monkeypatch, KeyboardInterrupt, lambda task, calls: calls == 40)
+    failing(monkeypatch, KeyboardInterrupt, lambda job, calls: calls == 40)
     fit = searched(effort=0.3, n_jobs=n_jobs)
     assert fit.status == "interrupted"
     assert len(fit.candidates) <= 10 and follows(fit)
 
 
 def test_ctrl_c_before_any_model_is_passed_on(monkeypatch):
-    failing(monkeypatch, KeyboardInterrupt, lambda task, calls: True)
+    failing(monkeypatch, KeyboardInterrupt, lambda job, calls: True)
     with pytest.raises(KeyboardInterrupt):
         searched()
 

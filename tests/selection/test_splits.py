@@ -25,7 +25,7 @@ def test_no_scored_sample_is_trained_on_or_scored_twice(lengths, count):
     splits = make_splits(numbered([*lengths, 400]), count, lead=5)
     for split in splits:
         assert not np.isin(scored(split), np.concatenate([r.y for r in split.training])).any()
-        assert all((np.diff(record.y) == 1).all() for record in [*split.training, *split.runs])
+        assert all((np.diff(record.u) == 1).all() for record in [*split.training, *split.runs])
     everything = np.concatenate([scored(split) for split in splits])
     assert len(np.unique(everything)) == len(everything) > 0
 

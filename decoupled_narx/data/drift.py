@@ -1,0 +1,111 @@
+"""Drift: a ramp in an output that no input causes. A fit would take it for a slow pole.
+
+The disturbance model is ``y = response to u + slope · (t − the record's middle)``. The response is
+a linear regression on quickly fading functions of u, which cannot make a ramp of their own. The
+slope counts if it stands clear of the errors, unless the plant is so slow that its ramp may be
+real. The marks of a slow plant are errors that linger, or that follow the inputs' running sums.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy.signal import lfilter
+
+from decoupled_narx.base.arrays import Array
+from decoupled_narx.data.excerpts import take_excerpts
+from decoupled_narx.data.gaps import interpolate
+from decoupled_narx.data.record import Record
+from decoupled_narx.data.statistics import correlation_length, output_scale
+
+_SAMPLES = 4000
+_ROWS_PER_TERM = 5
+_LAGS = 24  # shared among the inputs
+_FILTERS = 5  # first-order lags, from none to the slowest
+_MEMORIES = 40  # time constants of the slowest, and correlation lengths of the errors, in a record
+_STANDARD_ERRORS = 4
+_SLOW = 5  # times what chance would let the running sums explain
+_LEAST = 0.25  # the ramp's RMS, relative to that of the errors, below which it does no harm
+
+
+def estimate_drift(records: Sequence[Record], dead_times: Sequence[int]) -> Array:
+    """Each output's drift per sample, if it is clear. The inputs act after their `dead_times`."""
+    excerpts = take_excerpts(records, _SAMPLES)
+    clocks = take_excerpts([Record(None, _centred_time(record)) for record in records], _SAMPLES)
+    slowest = max(map(len, excerpts)) / _MEMORIES
+    settled = np.concatenate([np.arange(len(own)) > 2 * slowest for own in excerpts])
+    time, y = np.vstack([c.outputs for c in clocks]), np.vstack([r.outputs for r in excerpts])
+
+    def fade(signals: Array) -> Array:
+        """Each of `signals` through each first-order lag, excerpt by excerpt."""
+        parts = np.split(signals, np.cumsum([len(own) for own in excerpts])[:-1])
+        poles = [0.0, *np.exp(-1 / np.geomspace(1.5, max(slowest, 1.5), _FILTERS - 1))]
+        return np.vstack(
+            [np.hstack([lfilter([1 - a], [1, -a], x, 0) for a in poles]) for x in parts]
+        )
+
+    lags = range(max(_LAGS // len(dead_times), 1))
+    delayed = [np.vstack([_delay(r, np.add(dead_times, lag)) for r in excerpts]) for lag in lags]
+    linear = _standardize(np.hstack(delayed))
+    u = linear[:, : len(dead_times)]
+    known_terms = np.hstack([np.ones_like(time), linear, fade(np.hstack([u, _bend(u)]))])
+
+    sums = np.cumsum(_standardize(np.hstack([u, _bend(u)])), axis=0)
+
+    slopes = np.zeros(y.shape[1])
+    for output, own in enumerate(y.T):
+        rows = settled & ~np.isnan(own)
+        if np.count_nonzero(rows) < _ROWS_PER_TERM * (known_terms.shape[1] + 3 * _FILTERS):
+            continue
+        weights = np.linalg.lstsq(np.hstack([time, known_terms])[rows], own[rows], 1e-7)[0]
+        response = _standardize(known_terms @ weights[1:, None])
+        terms = np.hstack([known_terms, fade(_bend(response))])
+        slopes[output] = _find_clear_slope(terms[rows], sums[rows], time[rows, 0], own[rows])
+    return slopes
+
+
+def remove_drift(record: Record, slopes: Array) -> Record:
+    """`record` without the ramps of these `slopes`, at the level that it has in its middle."""
+    level = record.outputs - _centred_time(record) * slopes
+    return replace(record, y=level.reshape(record.y.shape))
+
+
+def _find_clear_slope(terms: Array, sums: Array, time: Array, y: Array) -> float:
+    """The weight of `time` in the regression of `y` on it and on `terms`, if that is clear."""
+    new_time, new_y, *new_sums = _leave(np.column_stack([time, y, sums]), terms).T
+    leverage = new_time @ new_time + 1e-300
+    slope = float(new_time @ new_y / leverage)
+    errors = new_y - slope * new_time
+    rest = _leave(new_y[:, None], np.column_stack([new_time, *new_sums]))
+    memory = correlation_length(rest)
+    noise = memory * np.sum(rest**2) / (len(y) - terms.shape[1])
+    follows_sums = errors @ errors - np.sum(rest**2) > _SLOW * len(new_sums) * noise
+    if follows_sums or _MEMORIES * memory > len(y):
+        return 0.0
+    is_clear = slope**2 * leverage > _STANDARD_ERRORS**2 * noise
+    matters = abs(slope) * time.std() > max(_LEAST * errors.std(), 1e-3 * y.std())
+    return slope if is_clear and matters else 0.0
+
+
+def _leave(signals: Array, terms: Array) -> Array:
+    """What a regression on `terms` leaves of `signals`."""
+    return signals - terms @ np.linalg.lstsq(terms, signals, 1e-7)[0].astype(float)
+
+
+def _centred_time(record: Record) -> Array:
+    return np.arange(len(record))[:, None] - (len(record) - 1) / 2
+
+
+def _delay(record: Record, delays: Array) -> Array:
+    """Each input after its delay; before the record it is at its first value."""
+    rows = np.maximum(np.arange(len(record))[:, None] - delays, 0)
+    return np.take_along_axis(interpolate(record.inputs), rows, axis=0)
+
+
+def _standardize(signals: Array) -> Array:
+    return (signals - signals.mean(axis=0)) / output_scale(signals)
+
+
+def _bend(x: Array) -> Array:
+    """Three nonlinear functions of signals that have a spread of 1."""
+    return np.hstack([np.abs(x), np.tanh(2 * x), x**2])

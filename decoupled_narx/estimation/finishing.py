@@ -1,0 +1,50 @@
+"""From a structure's last training to the model that the user gets."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from decoupled_narx.data.record import Record
+from decoupled_narx.estimation.assembly import assemble_model, inherit_units
+from decoupled_narx.fitting.noise_levels import add_noise_levels
+from decoupled_narx.fitting.passive import find_active, fit_passive
+from decoupled_narx.fitting.pruning import prune_map
+from decoupled_narx.fitting.stabilization import stabilize
+from decoupled_narx.fitting.structure import Structure
+from decoupled_narx.fitting.training import Trained, Training
+from decoupled_narx.narx import Model
+from decoupled_narx.selection.trials import Job
+
+
+@dataclass(frozen=True, eq=False)
+class Finisher:
+    """Finishes what was trained on `records`. The model inherits units from any `start`."""
+
+    records: Sequence[Record]
+    how: Training
+    prune: bool
+    start: Model | None
+
+    def finish(self, trained: Trained, structure: Structure) -> tuple[Model, Trained, Structure]:
+        """The model, pruned if that is wanted and stable, with its training and its structure."""
+        records, how = structure.complete(self.records), self.how
+        if structure.is_passive:
+            is_active = find_active(fit_passive(records, structure.lags), structure.lags)
+            structure = replace(structure, lags=structure.lags.keeping(is_active))
+            trained = structure.train(trained.function, records, how)
+        if self.prune:
+            with suppress(KeyboardInterrupt):
+                trained, structure = prune_map(trained, structure, records, how)
+        f, trained = stabilize(trained, structure, records, how)
+        if structure.is_symmetric:  # what is reported holds for the measurements alone
+            measured = structure.train(f, self.records, how.limit(0), False)
+            trained = replace(measured, status=trained.status).after(trained)
+        model = assemble_model(f, self.records, trained.seen, structure.objective.loss)
+        if self.start:
+            model = inherit_units(model, self.start)
+        return model, trained, structure
+
+    def refit(self, job: Job) -> Model:
+        """The finished model of `job`, which is trained on all the records."""
+        model, _, _ = self.finish(job.train(self.records), job.structure)
+        return add_noise_levels(model, self.records)
