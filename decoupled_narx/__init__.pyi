@@ -8,6 +8,7 @@ from .analysis.scores import score as score
 from .data import memory as memory
 from .data.lags import Lags as Lags
 from .data.record import Record as Record
+from .estimation.bouc_wen import fit_bouc_wen as fit_bouc_wen
 from .estimation.coupled import fit_coupled as fit_coupled
 from .estimation.fit import Fit as Fit
 from .estimation.identification import identify as identify

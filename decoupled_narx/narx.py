@@ -1,5 +1,6 @@
 """The public `Model`: a definition, with the methods that run, show and save it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -68,7 +69,7 @@ class Model(Definition):
     """
 
     @classmethod
-    def from_state_space(cls, f: StaticMap, states: int, **options: Any) -> "Model":
+    def from_state_space(cls, f: StaticMap, states: int, **options: Any) -> Model:
         """The state-space model ``[x(t+1); y(t)] = f([x(t); u(t)])``.
 
         Parameters
@@ -178,6 +179,56 @@ class Model(Definition):
             return self.shape_outputs(predict_filtered(self._filter_form, matched, horizon))
         return self.shape_outputs(self._simulator.predict(matched, horizon))
 
+    def invert(
+        self,
+        y_wanted: ArrayLike,
+        given: Mapping[Any, ArrayLike] | None = None,
+        *,
+        start: Record | None = None,
+        tolerance: float = 1e-3,
+    ) -> Array:
+        """The feedforward input whose free run, from the start of `simulate`, is `y_wanted`.
+
+        No input can change the samples within a dead time, and a miss there is logged. Where
+        several inputs would do, the search goes outwards from the one before. A model with
+        unstable zeros gets a bounded input that acts ahead of time.
+
+        Parameters
+        ----------
+        y_wanted : array_like of shape (n,) or (n, outputs)
+            The wanted outputs.
+        given : dict, optional
+            Inputs that are not solved for, by name or number, each as one value or n samples. As
+            many inputs as outputs have to remain.
+        start : Record, optional
+            The first rows, as measured. The result begins with their inputs, and is meant for
+            ``simulate(u, y_init=start.y)``.
+        tolerance : float
+            The largest miss that is allowed, relative to the range of `y_wanted`. A causal
+            inverse is exact, whatever this is.
+
+        Returns
+        -------
+        ndarray of shape (n,) or (n, inputs)
+            All the inputs, the given ones too.
+
+        Raises
+        ------
+        ValueError
+            If a wanted value is out of reach, or the inverse blows up. It names the sample.
+
+        Examples
+        --------
+        >>> from decoupled_narx import DecoupledFunction, Lags
+        >>> model = Model(Lags.of(1, [1]), DecoupledFunction.affine([[0.5, 1.0]]))
+        >>> model.invert([0, 1, 1, 1]).round(9)
+        array([1. , 0.5, 0.5, 0.5])
+        """
+        from decoupled_narx.simulation.inversion import invert
+
+        inputs = invert(self._simulator, y_wanted, given, start, tolerance)
+        return inputs[:, 0] if self.flat and inputs.shape[1] == 1 else inputs
+
     def trace(self, records: Records, loss: Loss | None = None) -> Segments:
         """The signals that the map sees on `records` under `loss`, by default the model's own.
 
@@ -191,7 +242,7 @@ class Model(Definition):
             return trace_filtered(self._filter_form, matched)
         return self._simulator.trace(matched, loss)
 
-    def to_sympy(self) -> list["sympy.Eq"]:
+    def to_sympy(self) -> list[sympy.Eq]:
         """``Eq(y(t), …)`` for each hidden state and output, in the user's units and with tails."""
         from decoupled_narx.display.symbolic import write_equations
 
@@ -208,7 +259,7 @@ class Model(Definition):
         """The structure, terms and branches as plain values, ready for `json.dumps`."""
         return summarize(self)
 
-    def expand(self, *, tolerance: float = 1e-6) -> "Model":
+    def expand(self, *, tolerance: float = 1e-6) -> Model:
         """The coupled polynomial model that equals this one within the ranges of its branches.
 
         It is refused if it has too many terms, or if they cancel so much that rounding changes

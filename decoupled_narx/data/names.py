@@ -6,6 +6,8 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
 
+from decoupled_narx.base.arrays import whole_number
+
 _BRACKETS = re.compile(r"(\[[^\[]*\]|\([^(]*\))\s*$")
 _SYMBOL = (
     r"(?:[pnuµμmcdhkMG]?(?:[smgVANKWJCFHTlLΩ]|Pa|Hz|Nm|Wh|Ah|bar|rad|mol|[Oo]hms?)|[°º] ?\w?|%"
@@ -81,3 +83,14 @@ def places_by_name(found: Sequence[str], expected: Sequence[str]) -> dict[int, i
             places[wanted] = closest.pop()
     taken = Counter(places.values())
     return {wanted: place for wanted, place in places.items() if taken[place] == 1}
+
+
+def find_place(names: Sequence[str], chosen: str | int, role: str) -> int:
+    """Where a signal of this `role` lies among `names`, when it is `chosen` by name or number."""
+    if isinstance(chosen, str):
+        place = places_by_name(names, [chosen]).get(0, len(names))
+    else:
+        place = whole_number(chosen, f"the number of an {role}")
+    if place >= len(names):
+        raise ValueError(f"there is no {role} {chosen!r}; the {role}s are {list(names)}")
+    return place

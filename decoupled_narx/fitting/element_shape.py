@@ -5,6 +5,7 @@ solved for at every shape, which leaves three unknowns: the logs of the element'
 ``β / (β + γ)`` and of n.
 """
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,12 +14,11 @@ from decoupled_narx.base.arrays import Array
 from decoupled_narx.data.memory import BoucWenElement
 from decoupled_narx.data.record import Record
 from decoupled_narx.data.statistics import output_scale
-from decoupled_narx.optimize.equations import NormalEquations
-from decoupled_narx.optimize.solver import Point, levenberg_marquardt
+from decoupled_narx.optimize.bounded import minimize_within
 
-_WIDTHS = np.geomspace(0.003, 1, 9)  # the first guesses, in half-ranges of the input
-_LOWER, _UPPER = np.log([1e-4, 0.01, 0.5]), np.log([10.0, 100.0, 25.0])
-_STEP = 1e-4  # of the central differences
+WIDTHS = np.geomspace(0.003, 1, 9)  # the first guesses, in half-ranges of the input
+LOWER, UPPER = np.log([1e-4, 0.01, 0.5]), np.log([10.0, 100.0, 25.0])
+_LARGEST_LOG = 300  # of β + γ, whose square must stay a finite number in any units
 _NEAR = 0.1  # of the width of an input's range
 
 
@@ -35,6 +35,16 @@ def find_range(records: Sequence[Record], driver: int) -> tuple[float, float]:
     return float(np.nanmin(u)), float(np.nanmax(u))
 
 
+def make_element(logs: Array, half_range: float, driver: int, origin: float) -> BoucWenElement:
+    """The element with these `logs` of its width in `half_range`s, of ``β / (β + γ)`` and of n."""
+    width, share, n = np.exp(logs).tolist()
+    width *= half_range
+    if n * abs(math.log(width)) > _LARGEST_LOG:
+        n = _LARGEST_LOG / abs(math.log(width))
+    total = width**-n
+    return BoucWenElement(share * total, (1 - share) * total, n, input=driver, origin=origin)
+
+
 def train_shape(records: Sequence[Record], driver: int, tolerance: float = 1e-3) -> BoucWenElement:
     """The element on the input `driver` that best explains the outputs of `records`."""
     lower, upper = find_range(records, driver)
@@ -47,30 +57,13 @@ def train_shape(records: Sequence[Record], driver: int, tolerance: float = 1e-3)
     y = y[known] / output_scale(y)
     unexplained = y - axes @ (axes.T @ y)
 
-    def make_element(logs: Array) -> BoucWenElement:
-        width, share, n = np.exp(np.clip(logs, _LOWER, _UPPER)).tolist()
-        total = (width * half_range) ** -n
-        return BoucWenElement(share * total, (1 - share) * total, n, input=driver, origin=origin)
-
     def find_errors(logs: Array) -> Array:
-        elements = [make_element(logs)]
+        elements = [make_element(logs, half_range, driver, origin)]
         z = np.vstack([r.history.follow(elements, r.inputs) for r in records])[known]
         z -= axes @ (axes.T @ z)
         return (unexplained - z @ (z.T @ unexplained) / (np.sum(z**2) + 1e-300)).ravel()
 
-    def evaluate(logs: Array) -> Point:
-        logs = np.clip(logs, _LOWER, _UPPER)
-        errors = find_errors(logs)
-
-        def linearize() -> NormalEquations:
-            steps = _STEP * np.eye(len(logs))
-            J = np.array([find_errors(logs - h) - find_errors(logs + h) for h in steps]) / _STEP / 2
-            pull = J @ errors
-            J[((logs <= _LOWER) & (pull < 0)) | ((logs >= _UPPER) & (pull > 0))] = 0
-            return NormalEquations(J @ J.T, J @ errors, np.full(len(logs), np.sum(J**2) + 1e-300))
-
-        return Point(logs, float(errors @ errors), linearize)
-
-    guesses = [np.log([width, 0.5, 1.5]) for width in _WIDTHS]
-    start = min(guesses, key=lambda logs: evaluate(logs).cost)
-    return make_element(levenberg_marquardt(evaluate, start, tolerance=tolerance).value)
+    guesses = [np.log([width, 0.5, 1.5]) for width in WIDTHS]
+    start = min(guesses, key=lambda logs: np.sum(find_errors(logs) ** 2))
+    best = minimize_within(find_errors, start, LOWER, UPPER, tolerance=tolerance)
+    return make_element(best.value, half_range, driver, origin)

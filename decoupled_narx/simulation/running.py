@@ -47,6 +47,16 @@ class Simulator:
 
         `history` is what the inputs did before.
         """
+        signals = self.run_freely(inputs, known, history, logs=True)
+        outputs = signals[len(signals) - len(inputs) :, self.model.lags.output_columns]
+        if known is not None:
+            outputs[: len(known)] = known
+        return outputs
+
+    def run_freely(
+        self, inputs: Array, known: Array | None, history: History, *, logs: bool = False
+    ) -> Array:
+        """All the channels of `simulate`, after the rows of a default start, which it `logs`."""
         lags = self.model.lags
         outputs, padding = lags.output_columns, lags.longest if known is None else 0
         signals = np.zeros((padding + len(inputs), lags.n_channels))
@@ -55,7 +65,7 @@ class Simulator:
             if padding and len(inputs):
                 memory = history.follow(lags.elements, inputs[:1])[0]
                 start = default_start(self.model, inputs[0], memory)
-                if start.is_for_offset and start.signals.any():
+                if logs and start.is_for_offset and start.signals.any():
                     _log.warning("Training never came near zero, so the run starts from %s.", start)
                 signals[:padding] = start.signals
             known = signals[:padding, outputs].copy()
@@ -69,8 +79,7 @@ class Simulator:
             first = len(known) - lags.longest
             segments = single_run(signals[first:], lags)
             self._run(segments, first - padding, in_place=True)
-        signals[: len(known), outputs] = known
-        return signals[padding:, outputs]
+        return signals
 
     def predict(self, record: Record, horizon: int) -> Array:
         """Each output of `record`, predicted from those measured up to `horizon` samples before."""

@@ -13,9 +13,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from decoupled_narx.base.arrays import Array, magnitude, real_array, set_fields, whole_number
-from decoupled_narx.base.compilation import compiled, inlined
+from decoupled_narx.base.console import for_console
 from decoupled_narx.data.record import Record
 from decoupled_narx.data.signals import Seed, multisine, sample_count
+from decoupled_narx.estimation.parameters import Parameters, tabulate
+from decoupled_narx.systems.integration import newmark
+from decoupled_narx.systems.oscillator_fit import estimate_oscillator
 
 _DECIMATION = (2, 2, 5)
 _STEPS = math.prod(_DECIMATION)  # integration steps per sample
@@ -66,6 +69,34 @@ class BoucWen:
             magnitude(getattr(self, name), name, zero=False)
         names = [field.name for field in fields(self)]
         set_fields(self, **{name: float(real_array(getattr(self, name), name)) for name in names})
+
+    @classmethod
+    def fit(cls, record: Record, *, held: bool = False) -> OscillatorFit:
+        """Find the oscillator whose free run best matches a record. It needs no guess.
+
+        Only the products β γ and β δ act, so those are reported. The first state is estimated
+        too, and so is a constant force, which stands for the zero errors of the sensors.
+
+        Parameters
+        ----------
+        record : Record
+            The force as its input and the displacement as its output, with the sample time. The
+            force has to excite the resonance. Samples may be missing.
+        held : bool
+            Whether the force was held over each sample, as in `step`. Otherwise it is smooth.
+
+        Returns
+        -------
+        OscillatorFit
+        """
+        found = estimate_oscillator(record, held)
+        mass, damping, stiffness, alpha, beta_gamma, beta_delta, nu = found.parameters.values()
+        linear = {"mass": mass, "damping": damping, "stiffness": stiffness}
+        loop = {"alpha": alpha, "beta": 1.0, "gamma": beta_gamma, "delta": beta_delta, "nu": nu}
+        system = cls(**linear, **loop, dt=found.dt)
+        return OscillatorFit(
+            found.parameters, found.standard_errors, system, found.error, found.notes
+        )
 
     def simulate(self, u: ArrayLike, *, periodic: bool = False) -> Array:
         """The displacement under a band-limited force, behind the benchmark's anti-alias filters.
@@ -160,12 +191,44 @@ class BoucWen:
         """The displacement at each integration step, and the state at the last."""
         linear = self.mass, self.damping, self.stiffness
         loop = self.alpha, self.beta, self.gamma, self.delta, self.nu
-        displacement, end = _newmark(force, tuple(state), linear, loop, self.dt / _STEPS)
+        displacement, end = newmark(force, tuple(state), linear, loop, self.dt / _STEPS)
         if math.isnan(end[0]):
             raise ValueError(
                 f"the motion is too fast to integrate at dt={self.dt:g}; lower the force or dt"
             )
         return displacement, BoucWenState(*end)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class OscillatorFit:
+    """A Bouc-Wen oscillator that was fitted to a record. Print it for a table.
+
+    Attributes
+    ----------
+    parameters, standard_errors : Parameters
+        `mass`, `damping`, `stiffness`, `alpha`, `beta_gamma`, `beta_delta` and `nu`, in the
+        record's units. An error is infinite where the data cannot tell the parameter.
+    system : BoucWen
+        The oscillator, with ``beta=1`` and the products as its `gamma` and `delta`.
+    error : float
+        The RMS error of the free run on the record, relative to the displacement's spread.
+    notes : tuple of str
+        What else a user should know.
+    """
+
+    parameters: Parameters
+    standard_errors: Parameters
+    system: BoucWen
+    error: float
+    notes: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        lines = [
+            "Bouc-Wen oscillator",
+            *tabulate(self.parameters, self.standard_errors, {}),
+            f"RMS error: {100 * self.error:.3g}% of the displacement's spread",
+        ]
+        return for_console("\n".join([*lines, *self.notes]))
 
 
 def _decimate(displacement: Array) -> Array:
@@ -174,40 +237,3 @@ def _decimate(displacement: Array) -> Array:
     for factor in _DECIMATION:
         displacement = decimate(displacement, factor, n=_FILTER_ORDER, ftype="fir")
     return displacement
-
-
-@inlined
-def _hysteresis_rate(v: float, z: float, loop: tuple[float, ...]) -> float:
-    alpha, beta, gamma, delta, nu = loop
-    power = abs(z) if nu == 1 else abs(z) ** nu
-    return alpha * v - beta * (gamma * abs(v) * math.copysign(power, z) + delta * v * power)
-
-
-@compiled
-def _newmark(
-    force: Array,
-    state: tuple[float, ...],
-    linear: tuple[float, ...],
-    loop: tuple[float, ...],
-    h: float,
-) -> tuple[Array, tuple[float, float, float]]:
-    """Trapezoidal steps of length h. The end state is NaN if one of them cannot be solved."""
-    m, c, k = linear
-    y, v, z = state
-    half = h / 2
-    inertia = m + half * (c + half * k)
-    displacement = np.full(len(force), y)
-    for t in range(1, len(force)):
-        # Each variable is what the start of the step contributes, plus h/2 times its final rate.
-        y_part = y + half * v
-        momentum = m * v + half * (force[t - 1] + force[t] - c * v - k * (y + y_part) - z)
-        z_part = z + half * _hysteresis_rate(v, z, loop)
-        for _ in range(200):
-            v = (momentum - half * z) / inertia
-            previous, z = z, z_part + half * _hysteresis_rate(v, z, loop)
-            if abs(z - previous) <= 1e-13 * (abs(previous) + abs(z_part)) < math.inf:
-                break
-        else:
-            return displacement, (math.nan, math.nan, math.nan)
-        y = displacement[t] = y_part + half * v
-    return displacement, (y, v, z)
