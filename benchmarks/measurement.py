@@ -43,7 +43,7 @@ class Measurement:
         path.write_text(json.dumps(asdict(self), indent=1))
 
     @classmethod
-    def read(cls, path: Path) -> "Measurement":
+    def read(cls, path: Path) -> Measurement:
         """Load what `write` stored."""
         return cls(**json.loads(path.read_text()))
 

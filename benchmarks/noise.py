@@ -88,7 +88,7 @@ def sparse_problem(seed: int, noise: float, pole: float = 0.0) -> tuple[dn.Model
         try:
             with np.errstate(over="raise", invalid="raise"):
                 record = driven(model, u / np.abs(u).max(), rng.normal(0, noise, 500))
-        except (FloatingPointError, ValueError):  # it diverged
+        except FloatingPointError, ValueError:  # it diverged
             continue
         if np.abs(record.y).max() < 3 and record.y.std() > 0.1:
             return model, record

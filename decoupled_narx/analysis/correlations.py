@@ -179,7 +179,7 @@ class _Signal:
         floor = _ROUNDING * np.fmax.reduce(np.abs(raw if source is None else source))
         self.values = values / size if size > floor else np.zeros_like(values)
 
-    def times(self, other: "_Signal") -> "_Signal":
+    def times(self, other: _Signal) -> _Signal:
         return _Signal(np.where(self.known & other.known, self.values * other.values, np.nan))
 
     @cached_property

@@ -54,7 +54,7 @@ class Scores:
     restarts: int = 0
 
     @classmethod
-    def of(cls, names: Names, measured: Array, modelled: Array, horizon: int | None) -> "Scores":
+    def of(cls, names: Names, measured: Array, modelled: Array, horizon: int | None) -> Scores:
         """The scores of the outputs `names`, `modelled` for `horizon`, against the `measured`."""
         errors = np.atleast_1d(rmse(measured, modelled)).tolist()
         fits = np.atleast_1d(fit_percent(measured, modelled)).tolist()

@@ -4,15 +4,13 @@ import contextlib
 import logging
 import multiprocessing
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
 from numba.core import event
 
 from decoupled_narx.base.cache import Cache
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 JIT_DISABLED = bool(numba.config.DISABLE_JIT)  # type: ignore[attr-defined]
 
@@ -25,7 +23,7 @@ _OPTIONS: dict[str, Any] = {
 }
 
 
-def compiled(function: Function) -> Function:
+def compiled[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile on first use, and keep the result on disk if any cache folder is writable.
 
     With ``NUMBA_DISABLE_JIT=1`` the loop runs as Python, where overflow must be just as silent.
@@ -38,7 +36,7 @@ def compiled(function: Function) -> Function:
     return cast(Function, loop)
 
 
-def inlined(function: Function) -> Function:
+def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """Mark a piece of a compiled loop that is pasted into its callers."""
     return cast(Function, numba.njit(inline="always", **_OPTIONS)(function))
 

@@ -18,7 +18,7 @@ def is_model(path: Path) -> bool:
 
     try:
         body = json.loads(_read_text(path))
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return False
     return isinstance(body, dict) and body.get("format") == FORMAT
 

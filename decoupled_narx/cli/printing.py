@@ -30,12 +30,12 @@ def print_json(values: dict[str, Any]) -> None:
     click.echo(json.dumps(finite, indent=1))
 
 
-def score_values(scores: "Scores") -> dict[str, Any]:
+def score_values(scores: Scores) -> dict[str, Any]:
     """`scores` for JSON, with the horizon in words."""
     return {"kind": scores.kind, **asdict(scores)}
 
 
-def fit_values(fit: "Fit") -> dict[str, Any]:
+def fit_values(fit: Fit) -> dict[str, Any]:
     """What ``print(fit)`` shows, for JSON."""
     return {
         "structure": fit.structure,

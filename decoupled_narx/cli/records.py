@@ -96,20 +96,20 @@ def reader_options(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
-def read(files: Sequence[Path], *, inputs_from: Sequence[Path], **reader: Any) -> list["dn.Record"]:
+def read(files: Sequence[Path], *, inputs_from: Sequence[Path], **reader: Any) -> list[dn.Record]:
     """One record from each of `files`."""
     others = inputs_from[0] if len(inputs_from) == 1 else inputs_from or None
     return dn.read_record(files, inputs_from=others, **_keywords(**reader))
 
 
 def read_for(
-    model: "dn.Model",
+    model: dn.Model,
     files: Sequence[Path],
     *,
     inputs: list[str],
     outputs: list[str],
     **reader: Any,
-) -> list["dn.Record"]:
+) -> list[dn.Record]:
     """Records that match `model`, by default from the columns that have its signals' names."""
     units = reader.pop("units", {})
     found = read(
@@ -127,7 +127,7 @@ def read_for(
     return model.matched(records)
 
 
-def read_inputs_for(model: "dn.Model", file: Path, *, inputs: list[str], **reader: Any) -> "Inputs":
+def read_inputs_for(model: dn.Model, file: Path, *, inputs: list[str], **reader: Any) -> Inputs:
     """Like `read_for`, but only the inputs, with `u` as (n, inputs) in the model's order."""
     from decoupled_narx.data.record import channel_order
     from decoupled_narx.data.units import check_sample_time, check_units, checked_units

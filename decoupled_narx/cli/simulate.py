@@ -122,8 +122,8 @@ def simulate(
 
 
 def _read(
-    model: "dn.Model", file: Path, needs_outputs: bool, reader: dict[str, Any]
-) -> tuple["dn.Record | None", "Array | None", float | None]:
+    model: dn.Model, file: Path, needs_outputs: bool, reader: dict[str, Any]
+) -> tuple[dn.Record | None, Array | None, float | None]:
     """The record if `file` has the outputs, the inputs, and the sample time."""
     from decoupled_narx.io.table import AbsentColumnError
 
@@ -138,7 +138,7 @@ def _read(
     return record, record.u, record.dt or model.dt
 
 
-def _score(record: "dn.Record", run: "Array", skip: int, horizon: int | None) -> "Scores":
+def _score(record: dn.Record, run: Array, skip: int, horizon: int | None) -> Scores:
     """The scores of `run` on the samples of `record` after the first `skip`."""
     import numpy as np
 
@@ -152,7 +152,7 @@ def _score(record: "dn.Record", run: "Array", skip: int, horizon: int | None) ->
     return replace(scores, bridged=int(np.isnan(record.inputs).any(axis=1).sum()))
 
 
-def _describe_start(model: "dn.Model", u: "Array | None") -> str:
+def _describe_start(model: dn.Model, u: Array | None) -> str:
     from decoupled_narx.data.gaps import bridge_gaps
     from decoupled_narx.model.equilibrium import default_start
 

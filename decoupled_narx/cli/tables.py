@@ -26,7 +26,7 @@ _CHARACTERS_OF_ROWS = b"0123456789.+-eENa,\r\n"
 _LONGEST_HEADER = 2**20
 
 
-def format_table(columns: Mapping[str, "ArrayLike"], command: str) -> bytes:
+def format_table(columns: Mapping[str, ArrayLike], command: str) -> bytes:
     """What `write_csv` writes for `columns`, with the mark of `command`."""
     with tempfile.TemporaryDirectory() as folder:
         dn.write_csv(draft := Path(folder, "table.csv"), columns)

@@ -89,7 +89,8 @@ def _find_clear_slope(terms: Array, sums: Array, time: Array, y: Array) -> float
 
 def _leave(signals: Array, terms: Array) -> Array:
     """What a regression on `terms` leaves of `signals`."""
-    return signals - terms @ np.linalg.lstsq(terms, signals, 1e-7)[0].astype(float)
+    weights = np.linalg.lstsq(terms, signals, 1e-7)[0]
+    return np.asarray(signals - terms @ weights, dtype=float)
 
 
 def _centred_time(record: Record) -> Array:

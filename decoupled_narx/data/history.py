@@ -24,11 +24,11 @@ class History:
     def __bool__(self) -> bool:
         return bool(self.pieces)
 
-    def extend(self, inputs: Array) -> "History":
+    def extend(self, inputs: Array) -> History:
         """This history, followed by `inputs`."""
         return History((*self.pieces, inputs)) if inputs.size else self
 
-    def reorder(self, order: Sequence[int]) -> "History":
+    def reorder(self, order: Sequence[int]) -> History:
         """This history with its inputs in another `order`."""
         return History(tuple(piece[:, list(order)] for piece in self.pieces))
 

@@ -50,7 +50,7 @@ class Lags:
         states: int = 0,
         elements: Sequence[Element] = (),
         memory_lags: LagSpec = 0,
-    ) -> "Lags":
+    ) -> Lags:
         """Read lags as `identify` takes them.
 
         Parameters
@@ -93,7 +93,7 @@ class Lags:
         input_lags: LagSpec,
         noise_lags: LagSpec = 0,
         states: int = 0,
-    ) -> "Lags":
+    ) -> Lags:
         """`output_lags`, `input_lags`, `noise_lags` and `states` as in `Lags.of`, for `record`."""
         n, k = len(record.output_names), len(record.input_names)
         return cls.of(output_lags, input_lags, noise_lags, n_outputs=n, n_inputs=k, states=states)
@@ -223,11 +223,11 @@ class Lags:
         pairs = zip(self.channel.tolist(), self.delay.tolist(), strict=True)
         return [(signals[channel], delay) for channel, delay in pairs]
 
-    def with_elements(self, elements: Sequence[Element], lags: tuple[int, ...] = (0,)) -> "Lags":
+    def with_elements(self, elements: Sequence[Element], lags: tuple[int, ...] = (0,)) -> Lags:
         """These lags with other memory `elements`, each at the same `lags`."""
         return replace(self, elements=tuple(elements), memory=(lags,) * len(elements))
 
-    def keeping(self, keep: Mask) -> "Lags":
+    def keeping(self, keep: Mask) -> Lags:
         """These lags with only the regressors that the mask `keep` marks, and all hidden states."""
         kept = tuple(
             tuple(self.delay[keep & (self.channel == channel)].tolist())

@@ -35,8 +35,8 @@ class Operations(NamedTuple):
     maximum: Callable[[Any, Any], Any]
     absolute: Callable[[Any], Any]
     direction: Callable[[Any], Any]  # −1 below zero, and otherwise 1
-    curve: Callable[["BoucWenElement", Any], Any]  # Φ
-    inverse_curve: Callable[["BoucWenElement", Any], Any]
+    curve: Callable[[BoucWenElement, Any], Any]  # Φ
+    inverse_curve: Callable[[BoucWenElement, Any], Any]
 
 
 NUMBERS = Operations(

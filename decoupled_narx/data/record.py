@@ -116,7 +116,7 @@ class Record:
     def __len__(self) -> int:
         return len(self.y)
 
-    def __getitem__(self, rows: slice) -> "Record":
+    def __getitem__(self, rows: slice) -> Record:
         """A stretch of the record; a step keeps every so many samples and scales `dt`."""
         if not isinstance(rows, slice):
             raise TypeError("a record takes a slice of samples, as in record[100:200]")
@@ -138,7 +138,7 @@ class Record:
         *,
         units: Units | None = None,
         time_unit: str | None = None,
-    ) -> "Record":
+    ) -> Record:
         """This record with its channels in the order of `input_names` and `output_names`.
 
         It is an error if it has other channels, a sample time other than `dt` in `time_unit`, or

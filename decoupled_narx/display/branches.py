@@ -56,7 +56,7 @@ class BranchReading:
         return for_console(describe_branch(self.number - 1, Notation.of(self.model)))
 
     @property
-    def argument(self) -> "sympy.Expr":
+    def argument(self) -> sympy.Expr:
         """x in SymPy, as a weighted sum of lagged signals such as ``y(t - 1)``."""
         from decoupled_narx.display.symbolic import regressor_symbols
         from decoupled_narx.functions.symbolic import weighted_sum
@@ -64,12 +64,12 @@ class BranchReading:
         return weighted_sum(self.filter.values(), regressor_symbols(self.model))
 
     @property
-    def expression(self) -> "sympy.Expr":
+    def expression(self) -> sympy.Expr:
         """g over `range`, in ``Symbol("x")``. ``function.to_sympy(tails=True)`` adds the tails."""
         return self.function.to_sympy()
 
     @property
-    def derivative(self) -> "sympy.Expr":
+    def derivative(self) -> sympy.Expr:
         """dg/dx over `range`, in ``Symbol("x")``."""
         return self.expression.diff("x")
 

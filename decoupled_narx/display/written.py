@@ -11,28 +11,28 @@ class Written:
     is_atom: bool = True
 
     @classmethod
-    def number(cls, text: str) -> "Written":
+    def number(cls, text: str) -> Written:
         """A number that is written as `text`."""
         return cls(text, not text.startswith("-"))
 
     @classmethod
-    def call(cls, function: str, *arguments: object) -> "Written":
+    def call(cls, function: str, *arguments: object) -> Written:
         """A `function` of some `arguments`."""
         return cls(f"{function}({', '.join(map(str, arguments))})")
 
     def __str__(self) -> str:
         return self.text
 
-    def __neg__(self) -> "Written":
+    def __neg__(self) -> Written:
         return Written(f"-{self._operand}", is_atom=False)
 
-    def __add__(self, other: "Written") -> "Written":
+    def __add__(self, other: Written) -> Written:
         return Written(f"{self} + {other._operand}", is_atom=False)
 
-    def __sub__(self, other: "Written") -> "Written":
+    def __sub__(self, other: Written) -> Written:
         return Written(f"{self} - {other._operand}", is_atom=False)
 
-    def __mul__(self, other: "Written") -> "Written":
+    def __mul__(self, other: Written) -> Written:
         return Written(f"{self._operand}*{other._operand}")
 
     @property

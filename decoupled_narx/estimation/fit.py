@@ -71,7 +71,7 @@ class Fit:
     reason: str = ""
 
     @classmethod
-    def of(cls, model: Model, trained: Trained, structure: str, records: list[Record]) -> "Fit":
+    def of(cls, model: Model, trained: Trained, structure: str, records: list[Record]) -> Fit:
         """The fit of `model`, which has this `structure` and was `trained` on `records`.
 
         A model that has no noise levels yet gets those of `records`.
@@ -82,7 +82,7 @@ class Fit:
         for horizon in 1, None:
             try:
                 scores.append(score(model, records, horizon=horizon))
-            except (DivergenceError, ValueError):  # ValueError: gaps leave no one-step error
+            except DivergenceError, ValueError:  # ValueError: gaps leave no one-step error
                 continue
         effective = trained.effective_parameters
         criteria = information_criteria(trained.errors * trained.problem.output_scale, effective)

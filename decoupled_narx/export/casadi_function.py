@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     import casadi
 
 
-def to_casadi(model: Model, *, name: str = "narx", innovations: bool = False) -> "casadi.Function":
+def to_casadi(model: Model, *, name: str = "narx", innovations: bool = False) -> casadi.Function:
     """The step ``(x, u) → (x_next, y)`` of a model, with exact derivatives.
 
     x is the state of `StateSpace`, whose `initial_state` gives a start. u and y belong to the

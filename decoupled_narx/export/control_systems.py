@@ -76,7 +76,7 @@ system = control.nlsys(
 '''
 
 
-def to_control(model: Model, *, name: str = "narx") -> "control.NonlinearIOSystem":
+def to_control(model: Model, *, name: str = "narx") -> control.NonlinearIOSystem:
     """The free run of a model as a discrete-time nonlinear system.
 
     Its state is that of `StateSpace`, whose `initial_state` gives a start. A dot in a signal's
@@ -102,7 +102,7 @@ def to_control(model: Model, *, name: str = "narx") -> "control.NonlinearIOSyste
 
 def to_control_linear(
     model: Model, u: ArrayLike | None = None, y: ArrayLike | None = None, *, name: str = "narx"
-) -> "control.StateSpace":
+) -> control.StateSpace:
     """The exact linearisation of a model, in deviations from an operating point.
 
     Memory elements have their slopes after a reversal, as in `Linearization`.

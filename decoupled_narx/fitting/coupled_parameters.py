@@ -28,7 +28,7 @@ class CoupledParameters:
     pinned: ClassVar[tuple[int, ...]] = ()  # a coefficient that stays is not part of θ
 
     @classmethod
-    def of(cls, start: Polynomial, points: Array, scale: Array) -> "CoupledParameters":
+    def of(cls, start: Polynomial, points: Array, scale: Array) -> CoupledParameters:
         """The parameters of `start` at the regressors `points`, for outputs of this `scale`."""
         terms = monomials(start.factors, points - start.center)
         directions = []

@@ -23,7 +23,7 @@ class Frame:
     scale: Array
 
     @classmethod
-    def of(cls, points: Array, lags: Lags, scale: Array, integrators: tuple[int, ...]) -> "Frame":
+    def of(cls, points: Array, lags: Lags, scale: Array, integrators: tuple[int, ...]) -> Frame:
         """The frame for outputs of this `scale`, of which those in `integrators` integrate."""
         base, differences = np.zeros((lags.n_computed, len(lags))), np.eye(len(lags))
         for output in integrators:

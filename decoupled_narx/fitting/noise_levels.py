@@ -9,7 +9,6 @@ ratio of process noise to sensor noise finds a start, and Fisher scoring then fr
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TypeVar
 
 import numpy as np
 
@@ -24,8 +23,6 @@ from decoupled_narx.simulation.filter_recursion import INNOVATION, VARIANCE
 from decoupled_narx.simulation.filtering import Estimate, FilterForm, Tuning
 from decoupled_narx.simulation.recursion import DivergenceError
 
-AnyModel = TypeVar("AnyModel", bound=Definition)
-
 _WORK = 1e8  # multiplications in all runs of the filter
 _MOST_WORK = 2e9  # a large filter may take so many for the scan alone, on the fewest samples
 _ROWS, _FEWEST_ROWS, _WINDOWS = 2048, 256, 4  # the samples that count, and in how many places
@@ -38,7 +35,7 @@ _PROBE = 1e-3  # of each spread: the levels of the first run
 _FLOOR = 1e-9  # of an output's spread: an error below this is rounding
 
 
-def add_noise_levels(model: AnyModel, records: Sequence[Record]) -> AnyModel:
+def add_noise_levels[AnyModel: Definition](model: AnyModel, records: Sequence[Record]) -> AnyModel:
     """`model` with the noise levels that are most likely on `records`.
 
     It gets none if it has a trained gain, if the records are too short or the filter diverges on

@@ -146,7 +146,7 @@ class DecoupledParameters:
         s = np.linspace(-1, 1, 8 * len(self.basis) + 9)
         return s, np.linalg.pinv(np.column_stack([np.ones_like(s), s, self.basis.matrix(s)]))
 
-    def with_branches(self, parts: Parts) -> tuple["DecoupledParameters", Array]:
+    def with_branches(self, parts: Parts) -> tuple[DecoupledParameters, Array]:
         """The parameters and θ for blocks with another number of branches."""
         resized = replace(self, branches=len(parts.U), pinned=())
         return resized, resized.join(parts)

@@ -35,7 +35,7 @@ class Shrinkage:
     noise: float = 0.0
 
     @classmethod
-    def of(cls, parameters: MapParameters, factor: float, *, linear: bool) -> "Shrinkage":
+    def of(cls, parameters: MapParameters, factor: float, *, linear: bool) -> Shrinkage:
         """The groups of `parameters`, with the chosen strengths multiplied by `factor`."""
         if factor == 0:
             return cls(np.empty((0, len(parameters))), np.zeros(len(parameters)), factor)
@@ -48,7 +48,7 @@ class Shrinkage:
         tuned = 0.0 if self.strengths is None else self.strengths @ self.tuned
         return self.noise * self.fixed + tuned
 
-    def update(self, theta: Array, gram: Array, errors: Array) -> "Shrinkage":
+    def update(self, theta: Array, gram: Array, errors: Array) -> Shrinkage:
         """The shrinkage for the next steps from `theta`, where JᵀJ is `gram`."""
         if not len(self.tuned):
             return self

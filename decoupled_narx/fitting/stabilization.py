@@ -77,7 +77,10 @@ def level_tails(
     z = seen.regressors(seen.sample(4000))
     x, (lower, upper) = z @ f.V, np.transpose([g.range for g in f.branches])
     widen = np.mean((lower <= x) & (x <= upper), axis=0) >= covered
-    f = replace(f, branches=tuple(map(_end_branch, f.branches, find_extremes(seen, f.V), widen)))
+    f = replace(
+        f,
+        branches=tuple(map(_end_branch, f.branches, find_extremes(seen, f.V), widen, strict=True)),
+    )
     g = f.branch_values(z)
     spread = np.where(x.std(axis=0) > 0, x.std(axis=0), 1)
     slopes = np.mean((x - x.mean(axis=0)) * g, axis=0) / spread**2

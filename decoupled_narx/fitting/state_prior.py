@@ -30,7 +30,7 @@ class StatePrior:
     count: Array
 
     @classmethod
-    def of(cls, error: SquaredError) -> "StatePrior":
+    def of(cls, error: SquaredError) -> StatePrior:
         """The prior on the states of `error`; one that was not measured is free."""
         if not error.n_states:
             return cls(np.empty(0), np.empty(0))

@@ -59,7 +59,7 @@ class Training:
     constraint: Constraint | None = None
     monitor: Callable[[], Status | None] | None = None
 
-    def limit(self, steps: int) -> "Training":
+    def limit(self, steps: int) -> Training:
         """This training with at most so many `steps`."""
         return replace(self, max_iterations=min(self.max_iterations, steps))
 
@@ -133,7 +133,7 @@ class Trained:
         """``tr((JᵀJ + P)⁻¹ JᵀJ)`` under the penalty P."""
         return float(determined(self.gram, self.penalty).sum())
 
-    def after(self, earlier: "Trained") -> "Trained":
+    def after(self, earlier: Trained) -> Trained:
         """This result, counting in the steps and the work of the training that led to it."""
         steps = tuple(error for error in earlier.history if np.isfinite(error))
         return replace(self, history=steps + self.history, work=earlier.work + self.work)
@@ -180,7 +180,7 @@ def step_work(lags: Lags, rows: int, parameters: int) -> float:
 
 
 def _train_in_rounds(
-    problem: "_PenalizedError", x: Array, how: Training
+    problem: _PenalizedError, x: Array, how: Training
 ) -> tuple[Array, Status, float]:
     """Choose the shrinkage and take a few steps, in turn, until neither changes anything."""
     error, parameters, damping = problem.error, problem.parameters, how.damping

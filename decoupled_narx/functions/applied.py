@@ -19,7 +19,7 @@ class _Formula(sympy.AtomicExpr):
     body: sympy.Expr
     weights: tuple[sympy.Expr, ...]
 
-    def __new__(cls, body: sympy.Expr, weights: Iterable[sympy.Expr]) -> "_Formula":
+    def __new__(cls, body: sympy.Expr, weights: Iterable[sympy.Expr]) -> _Formula:
         formula = super().__new__(cls)
         formula.body, formula.weights = body, tuple(weights)
         return formula

@@ -42,7 +42,7 @@ class Basis:
         whole_number(self.knots, "knots", fewest_knots, MAX_KNOTS)
 
     @classmethod
-    def containing(cls, branches: tuple[Branch, ...]) -> "Basis":
+    def containing(cls, branches: tuple[Branch, ...]) -> Basis:
         """The smallest basis from which all of `branches` can be made."""
         families = {branch.family for branch in branches} or {"polynomial"}
         if len(families) > 1:

@@ -111,13 +111,13 @@ class Branch:
         x = self.center + self.scale * np.concatenate([*stationary, knots])
         return float(np.abs(self([low, *np.clip(x, low, high), high])).max())
 
-    def plus_line(self, intercept: float, slope: float) -> "Branch":
+    def plus_line(self, intercept: float, slope: float) -> Branch:
         """This branch with ``intercept + slope·x`` added to its pieces."""
         pieces = np.pad(self.pieces, [(0, 0), (0, max(1 - self.degree, 0))])
         pieces[:, :2] += [intercept + slope * self.center, slope * self.scale]
         return replace(self, pieces=pieces)
 
-    def rescaled(self, inner: float = 1.0, outer: float = 1.0) -> "Branch":
+    def rescaled(self, inner: float = 1.0, outer: float = 1.0) -> Branch:
         """The branch h with ``h(inner·x) = outer·g(x)``; `inner` may be negative."""
         pieces = outer * self.pieces
         if inner < 0:
@@ -126,7 +126,7 @@ class Branch:
             self, pieces=pieces, center=self.center * inner, scale=self.scale * abs(inner)
         )
 
-    def to_sympy(self, x: "sympy.Expr | None" = None, *, tails: bool = False) -> "sympy.Expr":
+    def to_sympy(self, x: sympy.Expr | None = None, *, tails: bool = False) -> sympy.Expr:
         """The branch as an expression in `x`: what holds over `range`, or all with `tails`."""
         from decoupled_narx.functions import symbolic
 

@@ -85,7 +85,7 @@ class DecoupledFunction:
         set_fields(self, V=V, W=W, branches=functions, A=A, c=c)
 
     @classmethod
-    def affine(cls, A: ArrayLike, c: ArrayLike | None = None) -> "DecoupledFunction":
+    def affine(cls, A: ArrayLike, c: ArrayLike | None = None) -> DecoupledFunction:
         """The map ``c + A z``, which has no branches."""
         n, m = np.shape(A)
         return cls(np.empty((m, 0)), np.empty((n, 0)), (), A, c)
@@ -190,7 +190,7 @@ class DecoupledFunction:
         slopes = np.mean((x - center) * values, axis=0) / np.where(variance > 0, variance, 1)
         return values.mean(axis=0) - slopes * center, slopes
 
-    def identifiable_parameters(self, points: Array, like: "StaticMap") -> dict[str, Array]:
+    def identifiable_parameters(self, points: Array, like: StaticMap) -> dict[str, Array]:
         """c, A, V and W, freed of the choices that leave the map as it is.
 
         Each branch's best line at `points` is moved into c and A. The columns of V and W are scaled
@@ -204,7 +204,7 @@ class DecoupledFunction:
             "W": _scale_like(self.W, like.W),
         }
 
-    def substitute(self, matrix: Array, offset: Array | float = 0.0) -> "DecoupledFunction":
+    def substitute(self, matrix: Array, offset: Array | float = 0.0) -> DecoupledFunction:
         """The map in x that equals this one at ``z = matrix @ x + offset``."""
         origin = np.broadcast_to(offset, self.n_inputs)
         shifts = zip(self.branches, origin @ self.V, strict=True)
@@ -235,7 +235,7 @@ class DecoupledFunction:
         offset = np.concatenate([self.c + self.A @ origin, (origin @ self.V - centers) / scales])
         return matrix, offset
 
-    def canonical(self, points: Array) -> "DecoupledFunction":
+    def canonical(self, points: Array) -> DecoupledFunction:
         """The same map with a fixed scale, sign and order of its branches.
 
         The largest entry of each v_i and of each w_i is +1, and the branches are sorted by how
@@ -248,7 +248,7 @@ class DecoupledFunction:
         V, W = (self.V / inner)[:, order], (self.W / outer)[:, order]
         return DecoupledFunction(V, W, branches, self.A, self.c)
 
-    def to_sympy(self, variables: Sequence["sympy.Expr"] | None = None) -> list["sympy.Expr"]:
+    def to_sympy(self, variables: Sequence[sympy.Expr] | None = None) -> list[sympy.Expr]:
         """One expression per output in `variables` (z1, z2, … by default), tails included."""
         from decoupled_narx.functions import symbolic
 
@@ -256,7 +256,7 @@ class DecoupledFunction:
         weights = np.column_stack([self.c, self.A, self.W])
         return symbolic.decoupled_expressions(self.V, cases, weights, variables)
 
-    def form(self, variables: Sequence["sympy.Symbol"] | None = None) -> "Form":
+    def form(self, variables: Sequence[sympy.Symbol] | None = None) -> Form:
         """The map as named SymPy steps in `variables` (z1, z2, … by default), to make code from."""
         from decoupled_narx.functions import symbolic
 

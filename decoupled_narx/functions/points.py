@@ -53,7 +53,7 @@ class Whitening:
     widths: Array
 
     @classmethod
-    def of(cls, points: Array) -> "Whitening":
+    def of(cls, points: Array) -> Whitening:
         """The whitening of `points` (N, m)."""
         mean, spread = points.mean(axis=0), spread_of(points)
         inverse = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)

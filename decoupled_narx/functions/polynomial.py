@@ -82,13 +82,13 @@ class Polynomial:
         set_fields(self, exponents=powers.astype(np.int64), coefficients=weights, center=origin)
 
     @classmethod
-    def from_sympy(cls, expressions: Any, variables: Sequence["sympy.Symbol"]) -> "Polynomial":
+    def from_sympy(cls, expressions: Any, variables: Sequence[sympy.Symbol]) -> Polynomial:
         """Read SymPy `expressions` in `variables`: a single one, or a list with one per output."""
         from decoupled_narx.functions import symbolic
 
         return cls(*symbolic.parse_polynomial(expressions, variables))
 
-    def to_sympy(self, variables: Sequence["sympy.Expr"] | None = None) -> list["sympy.Expr"]:
+    def to_sympy(self, variables: Sequence[sympy.Expr] | None = None) -> list[sympy.Expr]:
         """One expression per output in `variables`, which are z1, z2, … by default."""
         from decoupled_narx.functions import symbolic
 
@@ -96,7 +96,7 @@ class Polynomial:
             self.factors, self.coefficients, self.center, variables
         )
 
-    def form(self, variables: Sequence["sympy.Symbol"] | None = None) -> "Form":
+    def form(self, variables: Sequence[sympy.Symbol] | None = None) -> Form:
         """The map as named SymPy steps in `variables` (z1, z2, … by default), to make code from."""
         from decoupled_narx.functions import symbolic
 
@@ -182,7 +182,7 @@ class Polynomial:
         return values.reshape(*values.shape[:-2], self.n_outputs, self.n_inputs, self.n_inputs)
 
     @cached_property
-    def _gradient(self) -> "Polynomial":
+    def _gradient(self) -> Polynomial:
         """The n·m first derivatives, as one polynomial."""
         n, m = self.n_outputs, self.n_inputs
         term, variable = np.nonzero(self.exponents)
@@ -223,11 +223,11 @@ class Polynomial:
         """The coefficients. The map fixes them, whatever the `points` and the map `like`."""
         return {"coefficients": self.coefficients}
 
-    def expand(self, center: Array | None = None) -> "Polynomial":
+    def expand(self, center: Array | None = None) -> Polynomial:
         """This polynomial itself. It is expanded already, so it ignores `center`."""
         return self
 
-    def substitute(self, matrix: Array, offset: Array | float = 0.0) -> "Polynomial":
+    def substitute(self, matrix: Array, offset: Array | float = 0.0) -> Polynomial:
         """The polynomial in x that equals this one at ``z = matrix @ x + offset``.
 
         It has every term up to this one's degree, in the order of `all_exponents`.

@@ -90,7 +90,7 @@ def _parse_terms(expression: Any, variables: list[sympy.Symbol]) -> dict[tuple[i
     try:
         terms = sympy.Poly(expression, *variables).terms()
         return {power: float(coefficient) for power, coefficient in terms}
-    except (sympy.PolynomialError, TypeError):
+    except sympy.PolynomialError, TypeError:
         culprits = (
             term
             for term in sympy.Add.make_args(sympy.expand(expression))

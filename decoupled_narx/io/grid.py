@@ -26,7 +26,7 @@ class Grid:
     def __len__(self) -> int:
         return len(self.lines)
 
-    def __getitem__(self, rows: slice | Indices) -> "Grid":
+    def __getitem__(self, rows: slice | Indices) -> Grid:
         """The rows in a slice, or at rising indices."""
         if not isinstance(rows, slice) and len(rows) and rows[-1] - rows[0] == len(rows) - 1:
             rows = slice(rows[0], rows[-1] + 1)  # which copies nothing

@@ -30,7 +30,7 @@ class Column:
     load: Callable[[], pl.Series] = pl.Series
     unit: str = ""
     labels: tuple[str, ...] = ()
-    parts: tuple["Column", ...] = ()
+    parts: tuple[Column, ...] = ()
     origin: Hashable = None
     obstacle: str = ""
 

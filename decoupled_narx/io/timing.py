@@ -201,7 +201,7 @@ def _line(samples: Array, t: Array, rounding: float) -> tuple[float, Array]:
     step_error = np.diff(offsets).std()
     if offsets.std() > max(step_error, rounding):  # the steps' errors add up
         error = step_error / np.sqrt(len(t))
-    return tidy(slope, 4 * error), offsets
+    return tidy(float(slope), float(4 * error)), offsets
 
 
 def _rounding(t: Array) -> Array:

@@ -27,7 +27,7 @@ class Doubt:
     rivals: tuple[Rival, ...] = ()
 
     @classmethod
-    def of(cls, errors: Array, rivals: tuple[Rival, ...] = ()) -> "Doubt | None":
+    def of(cls, errors: Array, rivals: tuple[Rival, ...] = ()) -> Doubt | None:
         """The doubt that `errors` (rows, outputs) leave; None if some output has none."""
         if np.isinf(errors).any() or np.isnan(errors).all(axis=0).any():
             return None

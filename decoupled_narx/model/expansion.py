@@ -2,19 +2,16 @@
 
 import math
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 
 from decoupled_narx.base.arrays import Array
 from decoupled_narx.model.definition import Definition
 
-AnyModel = TypeVar("AnyModel", bound=Definition)
-
 _CHECKED_POINTS = 64
 
 
-def expand(model: AnyModel, tolerance: float) -> AnyModel:
+def expand[AnyModel: Definition](model: AnyModel, tolerance: float) -> AnyModel:
     """The coupled model that equals `model` within the ranges of its branches."""
     f, coverage = model.function, model.coverage
     if f.kind == "coupled":

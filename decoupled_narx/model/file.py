@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from decoupled_narx.base.limits import MAX_MODEL_FILE_BYTES, check_limit
 from decoupled_narx.base.writing import PathLike, write_atomically
 from decoupled_narx.model.definition import Definition
-from decoupled_narx.model.schema import VERSION, AnyModel, ModelSection, upgrade
+from decoupled_narx.model.schema import VERSION, ModelSection, upgrade
 
 FORMAT = "decoupled-narx"
 
@@ -30,7 +30,7 @@ def write_model(model: Definition, path: PathLike) -> None:
     write_atomically(path, text)
 
 
-def read_model(path: PathLike, kind: type[AnyModel]) -> AnyModel:
+def read_model[AnyModel: Definition](path: PathLike, kind: type[AnyModel]) -> AnyModel:
     """The model in the file `path`, of any released version, as an instance of `kind`."""
     _check_size(Path(path).stat().st_size)
     try:

@@ -39,7 +39,7 @@ class Timing:
     whole: Mask
 
     @classmethod
-    def of(cls, signals: Sequence[Array], threshold: float) -> "Timing | None":
+    def of(cls, signals: Sequence[Array], threshold: float) -> Timing | None:
         """Time the moves of `signals` that are larger than `threshold`; None if there are none."""
         parts, offset = [], 0
         for signal in signals:
@@ -73,7 +73,7 @@ class Pace:
     speed: float
 
     @classmethod
-    def of(cls, signals: Sequence[Array]) -> "Pace | None":
+    def of(cls, signals: Sequence[Array]) -> Pace | None:
         """The pace of an input over its `signals`, one a record; None if it never moves."""
         joined = np.concatenate(signals)
         known = joined[~np.isnan(joined)]

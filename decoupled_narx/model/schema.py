@@ -5,7 +5,7 @@ changes only if this file does, whatever the classes in memory call their fields
 """
 
 import math
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -31,9 +31,8 @@ from decoupled_narx.model.pace import Pace
 VERSION = 2
 _MAX_RIVALS = 20
 
-AnyModel = TypeVar("AnyModel", bound=Definition)
-Entry = TypeVar("Entry")
-Many = Annotated[list[Entry], Field(fail_fast=True)]  # one error, not one for each entry
+# One error, not one for each entry.
+type Many[Entry] = Annotated[list[Entry], Field(fail_fast=True)]
 Vector = Many[float]
 Matrix = Many[Vector]
 Channels = Annotated[Many[Many[int]], Field(max_length=MAX_PARAMETERS)]
@@ -326,7 +325,7 @@ class _Doubt(_Section):
 def _write_regressors_and_map(lags: Lags, f: StaticMap) -> dict[str, Any]:
     return {
         "states": lags.states,
-        "memory": list(map(_write_element, lags.elements, lags.memory)),
+        "memory": list(map(_write_element, lags.elements, lags.memory, strict=True)),
         "lags": _Lags.of(lags),
         "function": _Coupled.of(f) if f.kind == "coupled" else _Decoupled.of(f),
     }
@@ -369,7 +368,7 @@ class ModelSection(_Section):
             doubt=_Doubt.of(model.doubt) if model.doubt else None,
         )
 
-    def build(self, kind: type[AnyModel]) -> AnyModel:
+    def build[AnyModel: Definition](self, kind: type[AnyModel]) -> AnyModel:
         """The model that these values describe, as an instance of `kind`."""
         f, lags = self.function.build(), self.lags.build(self.states, self.memory)
         return kind(

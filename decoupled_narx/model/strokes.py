@@ -22,7 +22,7 @@ class Strokes:
     turns: Indices
 
     @classmethod
-    def of(cls, u: Array, threshold: float) -> "Strokes":
+    def of(cls, u: Array, threshold: float) -> Strokes:
         """The strokes of `u`. A move back by no more than `threshold` is not a turn.
 
         >>> Strokes.of(np.array([0, 2, 1.9, 3, -1, 1]), threshold=0.5).turns.tolist()

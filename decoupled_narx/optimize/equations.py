@@ -101,7 +101,7 @@ class BorderedEquations:
         """Whether no sensitivity has overflowed."""
         return bool(np.isfinite(self.shared.gram.trace() + self.band[:1].sum()))
 
-    def among(self, columns: Indices, size: int) -> "BorderedEquations":
+    def among(self, columns: Indices, size: int) -> BorderedEquations:
         """These equations as the `columns` of so many shared unknowns; the rest have no effect."""
         gram, gradient, border = (
             np.zeros((size, size)),
@@ -112,7 +112,7 @@ class BorderedEquations:
         gradient[columns], border[:, columns] = self.shared.gradient, self.border
         return replace(self, shared=NormalEquations(gram, gradient), border=border)
 
-    def with_local_prior(self, weights: Array, values: Array) -> "BorderedEquations":
+    def with_local_prior(self, weights: Array, values: Array) -> BorderedEquations:
         """These equations with the penalty ``Σ weights · values²`` on the local unknowns."""
         band = self.band.copy()
         band[:1] += weights

@@ -2,12 +2,9 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import TypeVar
-
-Candidate = TypeVar("Candidate")
 
 
-def successive_halving(
+def successive_halving[Candidate](
     candidates: Sequence[Candidate],
     advance: Callable[[list[Candidate], int], list[Candidate]],
     loss: Callable[[Candidate], float],

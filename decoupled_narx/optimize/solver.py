@@ -3,14 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Generic, TypeVar
 
 import numpy as np
 
 from decoupled_narx.base.arrays import Array
 from decoupled_narx.optimize.equations import Linearization
-
-Equations = TypeVar("Equations", bound=Linearization, covariant=True)
 
 _MIN_DAMPING, _MAX_DAMPING = 1e-15, 1e8
 _PATIENCE = 3  # progress is judged over this many steps
@@ -27,7 +24,7 @@ class Status(StrEnum):
 
 
 @dataclass(frozen=True)
-class Point(Generic[Equations]):
+class Point[Equations: Linearization]:
     """A problem evaluated at `x`, which it may have adjusted (normalised, or partly solved).
 
     `cost` is the sum of squares, or infinity where the problem cannot be evaluated.

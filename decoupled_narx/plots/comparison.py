@@ -37,7 +37,7 @@ class Comparison:
     diverged: tuple[int, ...]
 
     @classmethod
-    def of(cls, model: Model, records: Records, horizon: int | None = None) -> "Comparison":
+    def of(cls, model: Model, records: Records, horizon: int | None = None) -> Comparison:
         """Run `model` on each of `records` as far as it will go."""
         matched = model.matched(records)
         measured = np.vstack([record.outputs for record in matched])

@@ -28,7 +28,7 @@ class Loops:
     modelled: list[Cycles]
 
     @classmethod
-    def of(cls, run: Comparison, i: int, o: int) -> "Loops":
+    def of(cls, run: Comparison, i: int, o: int) -> Loops:
         """The cycles of `run` in which both outputs are known; an error if there are none."""
         both = np.column_stack([run.measured[:, o], run.modelled[:, o]])
         both[np.isnan(both).any(axis=1)] = np.nan

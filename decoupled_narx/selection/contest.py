@@ -32,7 +32,7 @@ class Entry:
     """
 
     structure: Structure
-    parent: "Contender | None" = None
+    parent: Contender | None = None
     given: Origin | None = None
     init: Init = "greedy"
     move: str = ""

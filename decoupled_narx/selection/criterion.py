@@ -50,7 +50,7 @@ class Score:
         """The error to expect on the next experiment."""
         return math.sqrt(self.error * math.hypot(self.error, self.disagreement))
 
-    def standard_error(self, other: "Score") -> float:
+    def standard_error(self, other: Score) -> float:
         """That of the log of the ratio of this model's error to that of `other`."""
         own, others = (np.vstack(score.splits) + _ROUNDING for score in (self, other))
         ratios = np.log(own / others)
@@ -60,7 +60,7 @@ class Score:
         spread = ratios.std(ddof=1) / math.sqrt(len(ratios))
         return float(np.clip(spread, _LEAST_ERROR, _MOST_ERROR))
 
-    def margin(self, other: "Score") -> float:
+    def margin(self, other: Score) -> float:
         """By how much this model beats `other`: the left side of the rule minus the right."""
         if not math.isfinite(self.risk):
             return -math.inf

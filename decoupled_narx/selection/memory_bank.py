@@ -32,7 +32,7 @@ class Bank:
     shape: BoucWenElement
 
     @classmethod
-    def of(cls, records: Sequence[Record], driver: int) -> "Bank":
+    def of(cls, records: Sequence[Record], driver: int) -> Bank:
         """The bank for the input `driver` of `records`."""
         lower, upper = find_range(records, driver)
         paths = [interpolate(record.inputs)[:, driver] for record in records]

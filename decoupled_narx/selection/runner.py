@@ -14,7 +14,7 @@ from tqdm import tqdm
 
 from decoupled_narx.fitting.training import Training
 from decoupled_narx.optimize.solver import Status
-from decoupled_narx.selection.workers import Clock, Result, run_jobs
+from decoupled_narx.selection.workers import Clock, run_jobs
 
 
 class OutOfTime(Exception):
@@ -52,7 +52,7 @@ class Runner:
         """Whether some candidate could be fitted and scored."""
         return any(map(math.isfinite, self.errors))
 
-    def search_and_refit(
+    def search_and_refit[Result](
         self, search: Callable[[], None], refit: Callable[[], Result], deadline: float
     ) -> Result:
         """Search, then refit until the `deadline`. After Ctrl-C, take the best as it stands."""
@@ -80,7 +80,7 @@ class Runner:
         self.bar.set_postfix_str(f"best held-out error {100 * least:.3g}%", False)
         self.bar.update(max(80 * min(self.spent, 1) - self.bar.n, 0))
 
-    def each(
+    def each[Result](
         self, function: Callable[..., Result], jobs: Iterable[tuple[Any, ...]]
     ) -> list[Result]:
         """Run `jobs` on the workers.

@@ -65,7 +65,7 @@ class Space:
     start: Origin | None = None
 
     @classmethod
-    def around(cls, model: Definition, records: Sequence[Record], options: Options) -> "Space":
+    def around(cls, model: Definition, records: Sequence[Record], options: Options) -> Space:
         """The space that starts from `model`, whose structure holds where `options` are silent."""
         f, lags = model.function, model.lags
         if options.states not in (None, lags.states):
@@ -96,7 +96,7 @@ class Space:
         return replace(space, objectives=(objective,), start=Origin(structure, f))
 
     @classmethod
-    def of(cls, records: Sequence[Record], options: Options, init: Init | None) -> "Space":
+    def of(cls, records: Sequence[Record], options: Options, init: Init | None) -> Space:
         """Check the `options` and the way to find branches, `init`, against `records`."""
         if options.rate_independent:
             options = _without_time(options, records[0])

@@ -4,15 +4,13 @@ import math
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from joblib import Parallel, delayed
 
 from decoupled_narx.base.threads import single_threaded_blas
 from decoupled_narx.optimize.solver import Status
-
-Result = TypeVar("Result")
 
 _NOTICEABLE = 0.2  # seconds
 
@@ -51,7 +49,7 @@ def pool(n_jobs: int, *, processes: bool) -> Parallel:
     return Parallel(n_jobs, prefer=prefer, batch_size=1, pre_dispatch="all", max_nbytes=None)
 
 
-def run_jobs(
+def run_jobs[Result](
     workers: Parallel | None, function: Callable[..., Result], jobs: Iterable[tuple[Any, ...]]
 ) -> list[Result]:
     """The results, in order, of calling `function` on the arguments of each job."""
@@ -60,6 +58,6 @@ def run_jobs(
     return list(workers(delayed(_single_threaded)(function, *job) for job in jobs))
 
 
-def _single_threaded(function: Callable[..., Result], *arguments: Any) -> Result:
+def _single_threaded[Result](function: Callable[..., Result], *arguments: Any) -> Result:
     with single_threaded_blas():
         return function(*arguments)

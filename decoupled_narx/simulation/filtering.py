@@ -43,7 +43,7 @@ class Tuning(NamedTuple):
     adaptation_rate: float
 
     @classmethod
-    def fixed(cls, levels: NoiseLevels) -> "Tuning":
+    def fixed(cls, levels: NoiseLevels) -> Tuning:
         """The tuning of a pure extended Kalman filter with these `levels`."""
         return cls(levels.process**2, levels.sensor**2, 0.0)
 
@@ -168,7 +168,7 @@ class FilterForm:
         signals[:, lags.memory_columns] = follow_from(places, lags.elements, inputs)
         needed = np.unique(lags.channel[lags.is_input | lags.is_memory])
         starts, stops = find_runs(np.isnan(signals[:, needed]).sum(axis=1) == 0)
-        return signals, list(map(slice, starts.tolist(), stops.tolist()))
+        return signals, list(map(slice, starts.tolist(), stops.tolist(), strict=True))
 
     def run(
         self,

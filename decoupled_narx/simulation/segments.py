@@ -89,7 +89,7 @@ class Segments:
         """The number of errors that count."""
         return int(np.count_nonzero(~np.isnan(self.targets[self.active])))
 
-    def starting_at(self, states: Array) -> "Segments":
+    def starting_at(self, states: Array) -> Segments:
         """These segments, starting at the hidden `states`: one row for all, or one for each."""
         if self.lags.states == 0:
             return self

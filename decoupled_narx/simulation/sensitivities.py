@@ -32,7 +32,7 @@ class MapDerivatives(NamedTuple):
     evaluate: Callable[[Array, int, Array], Array]
     columns: Indices | None = None  # the entries of θ that they stand for, unless the first ones
 
-    def without(self, pinned: Sequence[int]) -> "MapDerivatives":
+    def without(self, pinned: Sequence[int]) -> MapDerivatives:
         """The derivatives in all but the `pinned` entries of θ."""
         if not pinned:
             return self

@@ -1,5 +1,6 @@
 """A derivative tensor with its long axis, that of the N points, compressed without loss."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -32,7 +33,7 @@ class Compressed:
     size: float
 
     @classmethod
-    def of(cls, tensor: Array, reference: float = 0.0) -> "Compressed":
+    def of(cls, tensor: Array, reference: float = 0.0) -> Compressed:
         """Compress `tensor` (N, ...), overwriting it. Rounding is judged beside `reference` too.
 
         This is a blocked randomised range finder. Random mixtures of the remainder's columns
@@ -74,7 +75,7 @@ class Compressed:
     @property
     def rows(self) -> Array:
         """The core as a matrix with p rows."""
-        return self.core.reshape(len(self.core), np.prod(self.core.shape[1:]))
+        return self.core.reshape(len(self.core), math.prod(self.core.shape[1:]))
 
     def least_rank(self, error: float) -> int:
         """No CPD of a lower rank than this comes within the relative `error`.

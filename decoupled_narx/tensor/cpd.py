@@ -45,7 +45,7 @@ class Decomposition:
     status: Status
 
     @property
-    def factors(self) -> "CPTensor":
+    def factors(self) -> CPTensor:
         """The same factors for TensorLy."""
         return cp_tensor(self.W, self.V, self.H, self.order)
 
@@ -121,7 +121,7 @@ def cpd(
     return Decomposition(W, V, H, terms.order, error, solution.status)
 
 
-def cp_tensor(W: Array, V: Array, H: Array, order: int) -> "CPTensor":
+def cp_tensor(W: Array, V: Array, H: Array, order: int) -> CPTensor:
     """TensorLy's form of the factors, with V repeated `order` times."""
     from tensorly.cp_tensor import CPTensor
 

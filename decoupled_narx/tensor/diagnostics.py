@@ -43,7 +43,7 @@ class Diagnostics:
     unused: tuple[int, ...]
 
     @classmethod
-    def of(cls, f: DecoupledFunction, points: Array, order: int) -> "Diagnostics":
+    def of(cls, f: DecoupledFunction, points: Array, order: int) -> Diagnostics:
         """Examine `f` over `points` (N, m), as found from derivatives of `order`."""
         unused = tuple(i for i, g in enumerate(f.branches) if not g.pieces.any())
         return cls(

@@ -59,7 +59,7 @@ class Decoupling:
     variables: tuple[Any, ...] | None = None
 
     @cached_property
-    def factors(self) -> "CPTensor":
+    def factors(self) -> CPTensor:
         """(W, V, g′) or (W, V, V, g″) at `points`: the derivative tensor of the branches."""
         f = self.function
         return cp_tensor(f.W, f.V, f.branch_values(self.points, self.order), self.order)

@@ -42,7 +42,7 @@ class Sample:
     @classmethod
     def of(
         cls, points: Array, evaluate: Callable[[int], Array], lowest: int, orders: Collection[int]
-    ) -> "Sample":
+    ) -> Sample:
         """Whiten the derivatives that `evaluate` gives at `points`, for each of `orders`.
 
         `lowest` is the lowest order that it can give.
