@@ -3,7 +3,7 @@
 The disturbance model is ``y = response to u + slope · (t − the record's middle)``. The response is
 a linear regression on quickly fading functions of u, which cannot make a ramp of their own. The
 slope counts if it stands clear of the errors, unless the plant is so slow that its ramp may be
-real. The marks of a slow plant are errors that linger, or that follow the inputs' running sums.
+real. The marks of a slow plant are errors that linger, or that follow the inputs' distant past.
 """
 
 from collections.abc import Sequence
@@ -15,6 +15,7 @@ from scipy.signal import lfilter
 from decoupled_narx.base.arrays import Array
 from decoupled_narx.data.excerpts import take_excerpts
 from decoupled_narx.data.gaps import interpolate
+from decoupled_narx.data.memory import Stop
 from decoupled_narx.data.record import Record
 from decoupled_narx.data.statistics import correlation_length, output_scale
 
@@ -24,7 +25,9 @@ _LAGS = 24  # shared among the inputs
 _FILTERS = 5  # first-order lags, from none to the slowest
 _MEMORIES = 40  # time constants of the slowest, and correlation lengths of the errors, in a record
 _STANDARD_ERRORS = 4
-_SLOW = 5  # times what chance would let the running sums explain
+_SLOW = 5  # times what chance would let the lasting signals explain
+_SLOW_MEMORIES = 5  # time constants of the lag among those, in a record
+_STOP_WIDTHS = 0.15, 0.6  # in spreads of the input
 _LEAST = 0.25  # the ramp's RMS, relative to that of the errors, below which it does no harm
 
 
@@ -50,7 +53,7 @@ def estimate_drift(records: Sequence[Record], dead_times: Sequence[int]) -> Arra
     u = linear[:, : len(dead_times)]
     known_terms = np.hstack([np.ones_like(time), linear, fade(np.hstack([u, _bend(u)]))])
 
-    sums = np.cumsum(_standardize(np.hstack([u, _bend(u)])), axis=0)
+    lasting = _remember(u)
 
     slopes = np.zeros(y.shape[1])
     for output, own in enumerate(y.T):
@@ -60,7 +63,7 @@ def estimate_drift(records: Sequence[Record], dead_times: Sequence[int]) -> Arra
         weights = np.linalg.lstsq(np.hstack([time, known_terms])[rows], own[rows], 1e-7)[0]
         response = _standardize(known_terms @ weights[1:, None])
         terms = np.hstack([known_terms, fade(_bend(response))])
-        slopes[output] = _find_clear_slope(terms[rows], sums[rows], time[rows, 0], own[rows])
+        slopes[output] = _find_clear_slope(terms[rows], lasting[rows], time[rows, 0], own[rows])
     return slopes
 
 
@@ -70,17 +73,26 @@ def remove_drift(record: Record, slopes: Array) -> Record:
     return replace(record, y=level.reshape(record.y.shape))
 
 
-def _find_clear_slope(terms: Array, sums: Array, time: Array, y: Array) -> float:
+def _remember(u: Array) -> Array:
+    """What lasts of the standardised inputs `u`: running sums, slow lags and stops."""
+    sums = np.cumsum(_standardize(np.hstack([u, _bend(u)])), axis=0)
+    pole = np.exp(-_SLOW_MEMORIES / len(u))
+    lagged = lfilter([1], [1, -pole], np.column_stack([u, np.ones(len(u))]), axis=0)
+    stops = [Stop(width).follow(own) for own in u.T for width in _STOP_WIDTHS]
+    return np.column_stack([sums, lagged, *stops])
+
+
+def _find_clear_slope(terms: Array, lasting: Array, time: Array, y: Array) -> float:
     """The weight of `time` in the regression of `y` on it and on `terms`, if that is clear."""
-    new_time, new_y, *new_sums = _leave(np.column_stack([time, y, sums]), terms).T
+    new_time, new_y, *new_lasting = _leave(np.column_stack([time, y, lasting]), terms).T
     leverage = new_time @ new_time + 1e-300
     slope = float(new_time @ new_y / leverage)
     errors = new_y - slope * new_time
-    rest = _leave(new_y[:, None], np.column_stack([new_time, *new_sums]))
+    rest = _leave(new_y[:, None], np.column_stack([new_time, *new_lasting]))
     memory = correlation_length(rest)
     noise = memory * np.sum(rest**2) / (len(y) - terms.shape[1])
-    follows_sums = errors @ errors - np.sum(rest**2) > _SLOW * len(new_sums) * noise
-    if follows_sums or _MEMORIES * memory > len(y):
+    remembers = errors @ errors - np.sum(rest**2) > _SLOW * len(new_lasting) * noise
+    if remembers or _MEMORIES * memory > len(y):
         return 0.0
     is_clear = slope**2 * leverage > _STANDARD_ERRORS**2 * noise
     matters = abs(slope) * time.std() > max(_LEAST * errors.std(), 1e-3 * y.std())
@@ -90,7 +102,7 @@ def _find_clear_slope(terms: Array, sums: Array, time: Array, y: Array) -> float
 def _leave(signals: Array, terms: Array) -> Array:
     """What a regression on `terms` leaves of `signals`."""
     weights = np.linalg.lstsq(terms, signals, 1e-7)[0]
-    return np.asarray(signals - terms @ weights, dtype=float)
+    return (signals - terms @ weights).astype(np.float64)
 
 
 def _centred_time(record: Record) -> Array:

@@ -11,10 +11,14 @@ _CORRELATION_ROWS = 8192
 
 
 def spread_of(values: Array) -> Array:
-    """Each column's standard deviation; zero where it is constant to within rounding."""
+    """Each column's standard deviation; zero where it is empty, or constant to within rounding."""
     columns = np.ascontiguousarray(values.T)  # sums along rows are several times faster
-    spread = np.nanstd(columns, axis=-1) if np.isnan(columns).any() else columns.std(axis=-1)
-    return np.where(spread > 1e-14 * np.fmax.reduce(np.abs(columns), axis=-1), spread, 0.0)
+    is_known = ~np.isnan(columns)
+    count = np.maximum(is_known.sum(axis=-1), 1)
+    columns = np.where(is_known, columns, 0.0)
+    deviations = is_known * (columns - (columns.sum(axis=-1) / count)[..., None])
+    spread = np.sqrt(np.vecdot(deviations, deviations) / count)
+    return np.where(spread > 1e-14 * np.abs(columns).max(axis=-1, initial=0), spread, 0.0)
 
 
 def output_scale(outputs: Array) -> Array:

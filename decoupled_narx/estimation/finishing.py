@@ -36,6 +36,8 @@ class Finisher:
             with suppress(KeyboardInterrupt):
                 trained, structure = prune_map(trained, structure, records, how)
         f, trained = stabilize(trained, structure, records, how)
+        if structure.is_passive:  # training's coordinates leave rounding where a weight is zero
+            f = fit_passive(records, structure.lags)
         if structure.is_symmetric:  # what is reported holds for the measurements alone
             measured = structure.train(f, self.records, how.limit(0), False)
             trained = replace(measured, status=trained.status).after(trained)

@@ -29,13 +29,18 @@ def propose_linear(space: Space, plan: Plan) -> Iterator[list[Structure]]:
 
 
 def propose_shapes(space: Space, plan: Plan, linear: list[Structure]) -> Iterator[Structure]:
-    """The lags on which to try branches: low orders, and those of the best `linear` model."""
+    """The lags on which to try branches: low orders, and those of the best `linear` model.
+
+    They integrate if that model does. Last comes the best model that differs in this.
+    """
     best = replace(linear[0], objective=space.objectives[0])
     for order in _NONLINEAR_ORDERS:
         own = math.ceil(order / space.n_outputs)  # several outputs share the system's state
-        yield Structure(space.lags(own, own, plan.dead_times), best.objective)
+        yield Structure(
+            space.lags(own, own, plan.dead_times), best.objective, integrators=best.integrators
+        )
     yield best
-    yield from [structure for structure in linear if structure.integrators][:1]
+    yield from [own for own in linear if own.integrators != best.integrators][:1]
 
 
 def propose_moves(now: Structure, space: Space) -> Iterator[Move]:

@@ -12,15 +12,16 @@ from decoupled_narx.selection.space import Move, Space
 
 
 def propose_linear(space: Space, plan: Plan, dynamic: Structure) -> Iterator[Structure]:
-    """Classical Bouc-Wen and a sum of stops, on each input and on all.
+    """Classical Bouc-Wen and a sum of stops, also with viscosity, on each input and on all.
 
     Stops also join the lags or states of the best `dynamic` model without them.
     """
-    static = space.lags(0, 0)
+    static, viscous = space.lags(0, 0), space.lags(0, 1)
     groups = [(bank,) for bank in plan.banks] + [plan.banks]
     for banks in groups:
-        for elements in _shapes(banks), _stops(banks, MANY_STOPS):
-            lags = _with_elements(static, elements)
+        stops = _stops(banks, MANY_STOPS)
+        for base, elements in (static, _shapes(banks)), (static, stops), (viscous, stops):
+            lags = _with_elements(base, elements)
             yield Structure(lags, space.objectives[0], is_passive=not lags.is_computed.any())
     yield replace(dynamic, lags=_with_elements(dynamic.lags, _stops(plan.banks, FEW_STOPS)))
 

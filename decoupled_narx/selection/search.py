@@ -55,6 +55,8 @@ def _try_series(contest: Contest, series: Sequence[Sequence[Entry]]) -> list[Con
             for latest, (last, own) in zip(new, going, strict=True)
             if len(own) > 1 and (last is None or latest.error < (1 - _PROGRESS) * last.error)
         ]
+        if contest.spent > _OPENING:
+            break
     return rank(tried)
 
 
@@ -64,7 +66,10 @@ def _open_lines(contest: Contest, entries: Sequence[Entry], at_least_one: bool) 
     if at_least_one and entries and not affordable:
         affordable = [min(entries, key=lambda entry: entry.structure.n_parameters)]
     heads: list[Contender] = []
-    while affordable and (len(heads) < _WIDTHS[0] or contest.spent < _OPENING):
+    while affordable:
+        share = 1 if len(heads) < _WIDTHS[0] else _OPENING
+        if heads and contest.spent >= share:
+            break
         heads += contest.enter(affordable[:2])
         affordable = [e for e in affordable[2:] if not _is_behind(e.structure.family, heads)]
     return heads

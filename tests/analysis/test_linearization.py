@@ -97,8 +97,9 @@ def test_the_worst_input_reaches_the_bound_of_a_linear_model():
     impulse = ARMAX.simulate(np.eye(200)[0])
     worst = ARMAX.simulate(2 * np.sign(impulse[::-1]))
     assert output_bound(ARMAX, 2) == pytest.approx(worst[-1])
-    slow = dn.Model(dn.Lags.of(1, 0), affine([[1 - 1e-8, 1]]))
-    assert output_bound(slow, 1) == pytest.approx(1e8, rel=1e-6)
+    slow, slower = (dn.Model(dn.Lags.of(1, 0), affine([[1 - leak, 1]])) for leak in (2e-6, 1e-8))
+    assert output_bound(slow, 1) == pytest.approx(5e5, rel=1e-6)
+    assert output_bound(slower, 1) == np.inf  # so far past the input, a bound proves nothing
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -191,4 +191,9 @@ def test_a_public_recording_is_fitted_as_it_is(
     result = shell.json(f"fit {recording} {SMALL} --effort 0.1 --out '{out}'")
     assert min(result["training_scores"][0]["fit"].values()) > 20
     again = shell.json(f"simulate '{out}' {recording} --horizon 1")
-    assert again["scores"]["rmse"] == pytest.approx(result["training_scores"][0]["rmse"])
+    everywhere, in_training = again["scores"]["rmse"], result["training_scores"][0]["rmse"]
+    if recording.startswith("soft_robot"):  # its tracker loses the marker now and then
+        assert "Wild samples were left out in 15 row(s)" in result["notes"][0]
+        assert all(in_training[name] < everywhere[name] for name in in_training)
+    else:
+        assert everywhere == pytest.approx(in_training)

@@ -59,7 +59,7 @@ def test_a_spring_is_followed_at_another_speed_and_on_another_history(fit):
     assert fit.model.is_rate_independent and "rate-independent" in str(fit.model)
     for x in growing_cycles(25 * 800), irregular():
         assert error(fit.model, x, spring(x)) < 0.02
-    assert dn.score(fit.model, dn.Record(x, spring(x), dt=7.0)).fit_percent[0] > 98
+    assert dn.score(fit.model, dn.Record(x, spring(x), dt=7.0)).fit["y"] > 98
 
 
 def test_a_residual_force_is_held(fit):
@@ -144,7 +144,7 @@ def test_a_load_cell_with_an_offset_keeps_its_symmetry():
     x = growing_cycles()
     lags = dn.Lags.of(0, 0, elements=[dn.memory.Stop(width) for width in (0.2, 0.7, 1.8)])
     _, mirror = add_mirror_images([dn.Record(x, sliders(x) + 7)[100:]], lags)
-    assert_allclose(mirror.y, sliders(-x)[100:] + 7, atol=1e-6)
+    assert_allclose(mirror.outputs[:, 0], sliders(-x)[100:] + 7, atol=1e-6)
 
 
 def test_memory_can_be_forbidden_and_a_given_model_keeps_its_own(fit):

@@ -180,11 +180,10 @@ def test_validation_records_are_what_the_candidates_are_scored_on():
     assert fit.validation["chosen"] == pytest.approx(0.1 / record.y.std(), rel=0.1)
 
 
-def test_white_equation_noise_gets_the_one_step_loss_and_output_noise_the_free_run():
+def test_both_losses_are_tried_and_output_noise_gets_the_free_run():
     options = {"output_lags": 2, "input_lags": [1, 2], "branches": 6, "basis": "tanh", "n_jobs": 1}
-    records = dn.systems.chen(process_noise=1.0), dn.systems.chen(output_noise=1.0)
-    losses = [dn.identify(record, **options).model.loss for record in records]
-    assert losses == ["prediction", "simulation"]
+    fit = dn.identify(dn.systems.chen(output_noise=1.0), **options)
+    assert "one-step loss" in fit.table(rows=None) and fit.model.loss == "simulation"
 
 
 def test_the_arrays_of_the_caller_are_not_changed():

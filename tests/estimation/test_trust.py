@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.signal import lfilter
 
 import decoupled_narx as dn
 from tests.planted import planted_model, planted_record
@@ -29,8 +30,11 @@ def test_the_band_holds_its_share_of_new_samples(fit, level):
     assert level - 0.04 < share_within(band, NEW.y) < level + 0.25 * (1 - level) + 0.04
 
 
-def test_the_band_widens_where_training_says_little(fit):
-    near, far = (dn.analysis.prediction_band(fit.model, gain * NEW.u) for gain in (1, 8))
+def test_the_band_widens_where_training_says_little():
+    u, noise = np.random.default_rng(0).uniform(-1, 1, (2, 500))
+    record = dn.Record(u, lfilter([0, 1], [1, -0.5], np.sin(2 * u)) + 0.02 * noise)
+    model = dn.identify(record, effort=0.3, n_jobs=1).model
+    near, far = (dn.analysis.prediction_band(model, gain * u) for gain in (1, 3))
     assert np.mean(far.upper - far.lower) > 2 * np.mean(near.upper - near.lower)
 
 

@@ -54,7 +54,7 @@ def test_a_dask_cluster_gives_the_same_model():
     with (
         distributed.LocalCluster(**local) as cluster,
         distributed.Client(cluster),
-        distributed.get_job_stream() as stream,
+        distributed.get_task_stream() as stream,
         joblib.parallel_config("dask"),
     ):
         fit = searched(n_jobs=-1)
