@@ -101,8 +101,7 @@ def _find_clear_slope(terms: Array, lasting: Array, time: Array, y: Array) -> fl
 
 def _leave(signals: Array, terms: Array) -> Array:
     """What a regression on `terms` leaves of `signals`."""
-    weights = np.linalg.lstsq(terms, signals, 1e-7)[0]
-    return (signals - terms @ weights).astype(np.float64)
+    return signals - terms @ np.asarray(np.linalg.lstsq(terms, signals, 1e-7)[0])
 
 
 def _centred_time(record: Record) -> Array:

@@ -74,11 +74,13 @@ class Structure:
         return self.branches == 0 and not self.lags.elements
 
     @property
-    def family(self) -> Literal["lags", "states", "memory"]:
-        """What holds the model's memory: elements if it has any, else states, else lags."""
+    def family(self) -> Literal["lags", "integrators", "states", "memory"]:
+        """What holds the model's memory: the first that it has of elements, states and so on."""
         if self.lags.elements:
             return "memory"
-        return "states" if self.lags.states else "lags"
+        if self.lags.states:
+            return "states"
+        return "integrators" if self.integrators else "lags"
 
     @property
     def n_parameters(self) -> int:

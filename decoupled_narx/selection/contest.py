@@ -15,7 +15,7 @@ from decoupled_narx.data.statistics import rms
 from decoupled_narx.fitting.structure import Structure
 from decoupled_narx.fitting.training import step_work
 from decoupled_narx.optimize.solver import Status
-from decoupled_narx.selection.criterion import Score, find_margins, summarize_errors
+from decoupled_narx.selection.criterion import Score, average_errors, find_margins, summarize_errors
 from decoupled_narx.selection.plan import Plan
 from decoupled_narx.selection.probe import distances_from_median
 from decoupled_narx.selection.runner import Runner
@@ -71,7 +71,11 @@ class Contender:
         effective = np.mean([outcome.size for outcome in self.outcomes])
         size = math.sqrt(effective * max(self.structure.n_parameters, 1))
         disagreement = rms(distances_from_median(self.responses)) if self.responses else 0.0
-        return Score(splits, size, float(disagreement), len(list_merits(self.structure)))
+        passed = [
+            own.on_the_way / self.scale for own in self.outcomes if own.on_the_way is not None
+        ]
+        merits = len(list_merits(self.structure))
+        return Score(splits, size, float(disagreement), merits, average_errors(passed))
 
     @property
     def responses(self) -> list[Array]:

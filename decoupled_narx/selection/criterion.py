@@ -1,8 +1,12 @@
 """Which of two models is better: a paired one-standard-error rule on their risks.
 
 A model's held-out error E holds for inputs like those in training. On a new input, the fits of its
-splits lie a distance D from their median, which suggests an error of √(E² + D²) there. Its risk R
-is the geometric mean of the two. With p its size and m its merits, model a beats model b if
+splits lie a distance D from their median, which suggests an error of √(E² + D²) there. Nor should
+less be expected than T, the error of the same free runs on training samples. The risk is
+
+    R = √(E · max(√(E² + D²), T))
+
+With p its size and m its merits, model a beats model b if
 
     ln R_b − ln R_a  >  SE · (clip(log₂(p_a / p_b), −1, 1) − (m_a − m_b))
 
@@ -28,27 +32,25 @@ _LEAST_ERROR = 0.01  # of the standard error: no smaller gain is worth twice the
 
 @dataclass(frozen=True, eq=False)
 class Score:
-    """A model's RMS errors (stretches, outputs) in each of the `splits`, and its p, D and m."""
+    """A model's RMS errors (stretches, outputs) in each of the `splits`, and its p, D, m and T."""
 
     splits: Sequence[Array]
     size: float
     disagreement: float = 0.0
     merits: int = 0
+    training_error: float = math.nan
 
     @cached_property
     def error(self) -> float:
-        """The RMS error: its mean over the outputs, in geometric mean over the splits.
-
-        A split that asks for extrapolation is hard for every model, and would drown a plain mean.
-        """
-        sizes = [size[~np.isnan(size)] for size in map(rms, self.splits)]
-        logs = [np.log(size.mean() + _ROUNDING) for size in sizes if len(size)]
-        return float(np.exp(np.mean(logs))) if logs else math.inf
+        """The held-out RMS error; infinite if no sample was scored."""
+        error = average_errors(list(map(rms, self.splits)))
+        return math.inf if math.isnan(error) else error
 
     @property
     def risk(self) -> float:
         """The error to expect on the next experiment."""
-        return math.sqrt(self.error * math.hypot(self.error, self.disagreement))
+        on_new_input = np.fmax(math.hypot(self.error, self.disagreement), self.training_error)
+        return math.sqrt(self.error * on_new_input)
 
     def standard_error(self, other: Score) -> float:
         """That of the log of the ratio of this model's error to that of `other`."""
@@ -68,6 +70,16 @@ class Score:
             return math.inf
         price = np.clip(math.log2(self.size / other.size), -1, 1) - (self.merits - other.merits)
         return float(math.log(other.risk / self.risk) - self.standard_error(other) * price)
+
+
+def average_errors(splits: Sequence[Array]) -> float:
+    """The mean over the outputs of RMS errors (n,), in geometric mean over the `splits`, or NaN.
+
+    A split that asks for extrapolation is hard for every model, and would drown a plain mean.
+    """
+    known = [errors[~np.isnan(errors)] for errors in splits]
+    logs = [np.log(errors.mean() + _ROUNDING) for errors in known if len(errors)]
+    return float(np.exp(np.mean(logs))) if logs else math.nan
 
 
 def summarize_errors(errors: Array, splits: int) -> Array:

@@ -7,11 +7,14 @@ from dataclasses import replace
 import numpy as np
 
 from decoupled_narx.data.record import Record
+from decoupled_narx.data.statistics import rms
 from decoupled_narx.fitting.stabilization import level_tails
 from decoupled_narx.fitting.training import Trained, step_work
 from decoupled_narx.selection.contest import STEPS, Contender, Contest, rank
+from decoupled_narx.selection.criterion import average_errors
 from decoupled_narx.selection.probe import distances_from_median
 from decoupled_narx.selection.space import Space
+from decoupled_narx.selection.splits import split_off
 from decoupled_narx.selection.trials import Job, Origin
 
 _MOST_STEPS = 120
@@ -27,29 +30,36 @@ def refit_chosen(contest: Contest, space: Space) -> tuple[Contender, Trained]:
 
 
 def _choose_contender(contest: Contest, space: Space) -> Contender:
-    """The one that the criterion chooses, among those with branches if the user asked for some."""
+    """The one that the criterion chooses, among those with branches if the user asked for some.
+
+    No merit makes up for a higher risk than that of the best linear model.
+    """
     everyone = contest.contenders
     allowed = [c for c in everyone if space.allows(c.structure)] or everyone
     fitted = [c for c in allowed if any(outcome.result for outcome in c.outcomes)]
     if not fitted:
         raise ValueError(f"no model could be fitted: {allowed[0].failure}")
-    return rank(fitted)[0]
+    linear = min((c.score.risk for c in fitted if c.structure.is_linear), default=math.inf)
+    return rank([c for c in fitted if c.structure.is_linear or c.score.risk <= linear])[0]
 
 
 def _fit_all_data(contest: Contest, chosen: Contender) -> Trained:
     """Train from the map of each split, and go on with the one of the least risk.
 
-    The risk is ``√(training error² + d²)``, with d the distance on the probe from the median of the
-    validated maps. So a refit that strays from what was validated is not kept.
+    The risk is ``√(e² + d²)``. e is the error on all the data, run as a user would, and d is the
+    distance on the probe from the median of the validated maps. So a refit that strays from what
+    was validated is not kept.
 
     Records so short that they took several splits can be overfitted, so there training stops after
     as many steps as were validated.
     """
-    records, structure = contest.plan.records, chosen.structure
+    plan, structure = contest.plan, chosen.structure
+    records, (split, *_) = plan.records, plan.splits
+    everything = replace(split_off(records, records, split.lead), ahead=split.ahead)
     results = [outcome.result for outcome in chosen.outcomes if outcome.result]
     one_step = step_work(structure.lags, sum(map(len, records)), structure.n_parameters)
-    steps = min(_MOST_STEPS * contest.plan.effort, _SHARE * contest.plan.budget / one_step)
-    if len(contest.plan.splits) > 1:
+    steps = min(_MOST_STEPS * plan.effort, _SHARE * plan.budget / one_step)
+    if len(plan.splits) > 1:
         steps = min(steps, chosen.steps)
 
     def train(origins: Sequence[Origin | None], steps: int) -> list[Trained]:
@@ -63,17 +73,19 @@ def _fit_all_data(contest: Contest, chosen: Contender) -> Trained:
         return [later.after(earlier) for later, earlier in pairs]
 
     def risk(trained: Trained) -> float:
-        probe = contest.plan.probe
-        if probe is None or not math.isfinite(trained.error):
+        if not plan.holds_out or not math.isfinite(trained.error):
             return trained.error
         with np.errstate(all="ignore"):
             f = level_tails(trained.decoupled, trained.seen)
-            response = probe.errors(f, structure.lags) / contest.plan.scale
-        return math.hypot(trained.error, distances_from_median([response, *chosen.responses])[0])
+            error = average_errors([rms(everything.errors(f, structure.lags)) / plan.scale])
+            if plan.probe is None:
+                return error
+            response = plan.probe.errors(f, structure.lags) / plan.scale
+        return math.hypot(error, distances_from_median([response, *chosen.responses])[0])
 
     first = min(STEPS, round(steps))
     started = train([replace(result, initial_states=None) for result in results], first)
-    if structure.lags.states and contest.plan.probe and not contest.clock():
+    if structure.lags.states and plan.probe and not contest.clock():
         started += train([None] * _FRESH_STARTS, 3 * STEPS)  # all the data may show a better basin
     best = min(started, key=risk)
     if not math.isfinite(best.error):

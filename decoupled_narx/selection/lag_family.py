@@ -10,7 +10,7 @@ from decoupled_narx.selection.plan import Plan
 from decoupled_narx.selection.space import Move, Space
 
 _ORDERS = 2, 4, 8, 16
-_ARX_ORDERS = 1, 6, 20
+_ARX_ORDERS = 1, 3, 6, 12, 24
 _NONLINEAR_ORDERS = 2, 4
 
 Change = Callable[[tuple[int, ...]], tuple[int, ...]]
@@ -29,10 +29,7 @@ def propose_linear(space: Space, plan: Plan) -> Iterator[list[Structure]]:
 
 
 def propose_shapes(space: Space, plan: Plan, linear: list[Structure]) -> Iterator[Structure]:
-    """The lags on which to try branches: low orders, and those of the best `linear` model.
-
-    They integrate if that model does. Last comes the best model that differs in this.
-    """
+    """The lags on which to try branches: low orders, and those of the best `linear` model."""
     best = replace(linear[0], objective=space.objectives[0])
     for order in _NONLINEAR_ORDERS:
         own = math.ceil(order / space.n_outputs)  # several outputs share the system's state
@@ -40,7 +37,6 @@ def propose_shapes(space: Space, plan: Plan, linear: list[Structure]) -> Iterato
             space.lags(own, own, plan.dead_times), best.objective, integrators=best.integrators
         )
     yield best
-    yield from [own for own in linear if own.integrators != best.integrators][:1]
 
 
 def propose_moves(now: Structure, space: Space) -> Iterator[Move]:

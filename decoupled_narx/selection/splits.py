@@ -49,21 +49,24 @@ class Split:
 
     def errors(self, f: StaticMap, lags: Lags) -> Array:
         """The held-out errors (rows, n) of the map `f`; infinite if its run diverges."""
+        return self.run(f, lags)[0]
+
+    def run(self, f: StaticMap, lags: Lags) -> tuple[Array, Array]:
+        """The held-out errors of `f`, and those of the same runs on their way to those samples."""
         if self.ahead:
             segments = one_step(self.runs, lags)
         else:
             runs = [bridge_record(record, only_smooth=True) for record in self.runs]
             segments = free_run(runs, lags)
         done = run(pack(f), start_segments(f, segments, self.lead))
-        pairs = zip(self.runs, self.scored_from, strict=True)
-        counts = np.concatenate([np.arange(len(record)) >= first for record, first in pairs])
-        if done.diverged is not None:
-            return np.full((np.count_nonzero(counts), lags.n_outputs), np.inf)
-        errors = np.full((len(counts), lags.n_outputs), np.nan)
-        errors[segments.source[segments.active]] = (segments.targets - done.outputs)[
-            segments.active
-        ]
-        return errors[counts]
+        time = np.concatenate([np.arange(len(record)) for record in self.runs])
+        is_scored = time >= np.repeat(self.scored_from, list(map(len, self.runs)))
+        if done.diverged is None:
+            errors, active = np.full((len(time), lags.n_outputs), np.nan), segments.active
+            errors[segments.source[active]] = (segments.targets - done.outputs)[active]
+        else:
+            errors = np.full((len(time), lags.n_outputs), np.inf)
+        return errors[is_scored], errors[~is_scored & (time >= self.lead)]
 
 
 def make_splits(records: Sequence[Record], count: int, lead: int) -> list[Split]:

@@ -9,6 +9,7 @@ from decoupled_narx.base.arrays import Array
 from decoupled_narx.base.choices import Init
 from decoupled_narx.data.lags import Lags
 from decoupled_narx.data.record import Record
+from decoupled_narx.data.statistics import rms
 from decoupled_narx.fitting.objective import TooFewSamplesError
 from decoupled_narx.fitting.pruning import remove_branch
 from decoupled_narx.fitting.stabilization import level_tails
@@ -39,6 +40,7 @@ class Outcome:
     """Where a training ended, and its held-out `errors` (rows, n), which are None if it failed.
 
     `size` counts effective parameters, and `response` is what the map does on the search's probe.
+    `on_the_way` is the RMS error (n,) of the held-out runs on the training samples that they pass.
     """
 
     result: Origin | None
@@ -48,6 +50,7 @@ class Outcome:
     work: float
     failure: str = ""
     response: Array | None = None
+    on_the_way: Array | None = None
     levelled: DecoupledFunction | None = None
 
 
@@ -74,7 +77,7 @@ class Job:
                 if trained.status is Status.DIVERGED:
                     return Outcome(None, None, 1, trained.status, trained.work, "diverged")
                 f, lags = level_tails(trained.decoupled, trained.seen), self.structure.lags
-                errors, response = _score(f, lags, split, probe)
+                errors, response, on_the_way = _score(f, lags, split, probe)
         except (DivergenceError, np.linalg.LinAlgError, TooFewSamplesError) as error:
             return Outcome(None, None, 1, Status.DIVERGED, _SCORING_WORK, str(error))
         result = Origin(self.structure, trained.decoupled, trained.initial_states)
@@ -85,7 +88,14 @@ class Job:
         )
         work = trained.work + _SCORING_WORK
         return Outcome(
-            result, errors, max(size, 1), trained.status, work, response=response, levelled=f
+            result,
+            errors,
+            max(size, 1),
+            trained.status,
+            work,
+            response=response,
+            on_the_way=rms(on_the_way),
+            levelled=f,
         )
 
     def train(self, records: Sequence[Record]) -> Trained:
@@ -128,11 +138,13 @@ class Job:
 
 def _score(
     f: StaticMap, lags: Lags, split: Split, probe: Split | None
-) -> tuple[Array, Array | None]:
-    """The held-out errors and the response to the `probe`, which share one run."""
+) -> tuple[Array, Array | None, Array]:
+    """The held-out errors, the response to the `probe`, and the errors on the way, in one run."""
     if probe is None:
-        return split.errors(f, lags), None
+        errors, on_the_way = split.run(f, lags)
+        return errors, None, on_the_way
     (run,), (first,) = probe.runs, probe.scored_from
     both = replace(split, runs=[*split.runs, run], scored_from=[*split.scored_from, first])
-    errors, response = np.split(both.errors(f, lags), [first - len(run)])
-    return errors, response
+    scored, on_the_way = both.run(f, lags)
+    errors, response = np.split(scored, [first - len(run)])
+    return errors, response, on_the_way
