@@ -84,7 +84,7 @@ def print_summary(
     print_table(header, (row(*pair) for pair in (groups | {"all": list(ours)}).items() if pair[1]))
 
 
-def measure_search(name: str, seed: int = 0) -> Result:
+def measure_search(name: str, **keywords: object) -> Result:
     """Run whichever `identify` this process imports on the set `name`, with one core."""
     import decoupled_narx as dn
 
@@ -92,7 +92,7 @@ def measure_search(name: str, seed: int = 0) -> Result:
     dataset = development.load(name)
     records = [dn.Record(u, y, dataset.dt) for u, y in dataset.train]
     began = time.process_time()
-    fit = dn.identify(records, n_jobs=1, seed=seed)
+    fit = dn.identify(records, n_jobs=1, **keywords)
     seconds = time.process_time() - began
     error = pooled_error(dataset, lambda u, y_init: fit.model.simulate(u, y_init=y_init))
     inside = [np.array([np.nan])]
@@ -105,9 +105,9 @@ def measure_search(name: str, seed: int = 0) -> Result:
     return Result(error, fit.validation["chosen"], seconds, covered, fit.structure)
 
 
-def run_each(
-    measure: Callable[[str], Result], names: Sequence[str], package: Path | None = None
-) -> Iterator[Result]:
+def run_each[Found](
+    measure: Callable[[str], Found], names: Sequence[str], package: Path | None = None
+) -> Iterator[Found]:
     """`measure` each set on its own core, with the library in the folder `package` if given."""
     spawn = get_context("spawn")
     with ProcessPoolExecutor(mp_context=spawn, initializer=_prepare, initargs=(package,)) as pool:

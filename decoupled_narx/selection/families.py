@@ -43,7 +43,7 @@ def propose_branches(space: Space, plan: Plan, plain: Sequence[Contender]) -> li
     for family in dict.fromkeys(contender.structure.family for contender in plain):
         members = [c.structure for c in plain if c.structure.family == family]
         if family == "memory":
-            shapes.append(memory_family.propose_shapes(plan, members))
+            shapes.append(memory_family.propose_shapes(space, plan, members))
         elif space.hysteresis:
             continue
         elif family == "states":

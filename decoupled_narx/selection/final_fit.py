@@ -20,6 +20,7 @@ from decoupled_narx.selection.trials import Job, Origin
 _MOST_STEPS = 120
 _SHARE = 0.3  # of the search's budget
 _FRESH_STARTS = 2
+_SPLITS_OF_SHORT = 2  # records that take so many can be overfitted
 _TOLERANCE = 2e-5
 
 
@@ -30,17 +31,19 @@ def refit_chosen(contest: Contest, space: Space) -> tuple[Contender, Trained]:
 
 
 def _choose_contender(contest: Contest, space: Space) -> Contender:
-    """The one that the criterion chooses, among those with branches if the user asked for some.
-
-    No merit makes up for a higher risk than that of the best linear model.
-    """
+    """The one that the criterion chooses, among those with branches if the user asked for some."""
     everyone = contest.contenders
     allowed = [c for c in everyone if space.allows(c.structure)] or everyone
     fitted = [c for c in allowed if any(outcome.result for outcome in c.outcomes)]
     if not fitted:
         raise ValueError(f"no model could be fitted: {allowed[0].failure}")
-    linear = min((c.score.risk for c in fitted if c.structure.is_linear), default=math.inf)
-    return rank([c for c in fitted if c.structure.is_linear or c.score.risk <= linear])[0]
+    return rank(_keep_up_with_linear(fitted))[0]
+
+
+def _keep_up_with_linear(contenders: list[Contender]) -> list[Contender]:
+    """`contenders` but for those with more risk than a linear one, which no merit makes up for."""
+    linear = min((c.score.risk for c in contenders if c.structure.is_linear), default=math.inf)
+    return [c for c in contenders if c.structure.is_linear or c.score.risk <= linear]
 
 
 def _fit_all_data(contest: Contest, chosen: Contender) -> Trained:
@@ -59,7 +62,7 @@ def _fit_all_data(contest: Contest, chosen: Contender) -> Trained:
     results = [outcome.result for outcome in chosen.outcomes if outcome.result]
     one_step = step_work(structure.lags, sum(map(len, records)), structure.n_parameters)
     steps = min(_MOST_STEPS * plan.effort, _SHARE * plan.budget / one_step)
-    if len(plan.splits) > 1:
+    if len(plan.splits) >= _SPLITS_OF_SHORT:
         steps = min(steps, chosen.steps)
 
     def train(origins: Sequence[Origin | None], steps: int) -> list[Trained]:

@@ -26,15 +26,20 @@ def propose_linear(space: Space, plan: Plan, dynamic: Structure) -> Iterator[Str
     yield replace(dynamic, lags=_with_elements(dynamic.lags, _stops(plan.banks, FEW_STOPS)))
 
 
-def propose_shapes(plan: Plan, linear: list[Structure]) -> Iterator[Structure]:
-    """The elements on which to try branches, on the inputs of the best `linear` model."""
+def propose_shapes(space: Space, plan: Plan, linear: list[Structure]) -> Iterator[Structure]:
+    """The elements on which to try branches, with the lags of the best `linear` model.
+
+    Viscosity is left out of most, since it may only stand in for what branches do better.
+    """
     best = replace(linear[0], is_passive=False)
+    base = space.lags(0, 0) if linear[0].is_passive else best.lags
     banks = _banks_in(best, plan)
     shapes, stops, peaks = _shapes(banks), _stops(banks, FEW_STOPS), _peaks(banks)
     for elements in shapes, shapes + stops + peaks, stops, shapes + peaks:
-        lags = _with_elements(best.lags, elements)
         # Peaks add much freedom, so the prior of symmetry comes with them.
-        yield replace(best, lags=lags, is_symmetric=peaks[0] in elements and best.lags.longest == 0)
+        is_symmetric = peaks[0] in elements and base.longest == 0
+        yield replace(best, lags=_with_elements(base, elements), is_symmetric=is_symmetric)
+    yield replace(best, lags=_with_elements(best.lags, stops))
 
 
 def propose_moves(now: Structure, space: Space, plan: Plan) -> Iterator[Move]:
