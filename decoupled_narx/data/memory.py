@@ -16,7 +16,7 @@ from typing import Any, ClassVar, Literal, NamedTuple
 import numpy as np
 
 from decoupled_narx.base.arrays import Array, magnitude, one_of, whole_number
-from decoupled_narx.base.compilation import compiled, inlined
+from decoupled_narx.data import memory_rules as rules
 
 __all__ = ["BoucWenElement", "Element", "PathLength", "Peak", "Stop"]
 
@@ -79,7 +79,8 @@ class Element(ABC):
         By default it starts virgin. Where `u` is missing it is too, and then goes on as it was.
         """
         previous = self.origin if last is None else last
-        return self._follow(np.array(u, dtype=np.float64), float(value), float(previous))
+        values = np.array(u, dtype=np.float64)
+        return rules.follow_rule(values, float(value), float(previous), *self.rule)
 
     @abstractmethod
     def step(self, value: Any, last: Any, u: Any, using: Operations = NUMBERS) -> Any:
@@ -99,9 +100,10 @@ class Element(ABC):
     def reach(self, input_bound: float) -> float:
         """The largest size of the element, while its input's size is at most `input_bound`."""
 
+    @property
     @abstractmethod
-    def _follow(self, u: Array, value: float, last: float) -> Array:
-        """`follow`, which may overwrite `u`."""
+    def rule(self) -> rules.Rule:
+        """The element as plain values, for compiled loops."""
 
 
 @dataclass(frozen=True)
@@ -138,8 +140,10 @@ class Stop(Element):
         """The largest size of the element: its width, whatever the `input_bound`."""
         return self.width
 
-    def _follow(self, u: Array, value: float, last: float) -> Array:
-        return _follow_stop(u, value, last, float(self.width))
+    @cached_property
+    def rule(self) -> rules.Rule:
+        """The element as plain values, for compiled loops."""
+        return rules.Rule(rules.STOP, float(self.width))
 
 
 @dataclass(frozen=True)
@@ -209,8 +213,10 @@ class BoucWenElement(Element):
         """The largest size of the element: its width, whatever the `input_bound`."""
         return self.width
 
-    def _follow(self, u: Array, value: float, last: float) -> Array:
-        return _follow_curve(u, value, last, *self.curve)
+    @cached_property
+    def rule(self) -> rules.Rule:
+        """The element as plain values, for compiled loops."""
+        return rules.Rule(rules.CURVE, curve=np.array(self.curve))
 
 
 @dataclass(frozen=True)
@@ -244,10 +250,11 @@ class Peak(Element):
         """The largest size of the element, while its input's size is at most `input_bound`."""
         return input_bound + abs(self.origin)
 
-    def _follow(self, u: Array, value: float, last: float) -> Array:
-        away = u - self.origin
-        distance = {"above": away, "below": -away, "either": np.abs(away)}[self.side]
-        return np.where(np.isnan(u), np.nan, np.fmax.accumulate(np.fmax(distance, value)))
+    @cached_property
+    def rule(self) -> rules.Rule:
+        """The element as plain values, for compiled loops."""
+        kinds = {"either": rules.PEAK_EITHER, "above": rules.PEAK_ABOVE, "below": rules.PEAK_BELOW}
+        return rules.Rule(kinds[self.side], float(self.origin))
 
 
 @dataclass(frozen=True)
@@ -278,44 +285,7 @@ class PathLength(Element):
         """The largest size of the element: its limit, whatever the `input_bound`."""
         return self.limit
 
-    def _follow(self, u: Array, value: float, last: float) -> Array:
-        known = ~np.isnan(u)
-        u[known] = np.minimum(
-            value + np.cumsum(np.abs(np.diff(u[known], prepend=last))), self.limit
-        )
-        return u
-
-
-@compiled
-def _follow_stop(u: Array, value: float, last: float, width: float) -> Array:
-    for t in range(len(u)):
-        if not np.isnan(u[t]):
-            value = min(max(value + (u[t] - last), -width), width)
-            last, u[t] = u[t], value
-    return u
-
-
-@compiled
-def _follow_curve(u: Array, value: float, last: float, distances: Array, values: Array) -> Array:
-    """The place on the curve is looked up only where u turns."""
-    direction, distance = 0.0, 0.0
-    for t in range(len(u)):
-        step = u[t] - last
-        if np.isnan(step):
-            continue
-        if step != 0:
-            if step * direction <= 0:
-                direction = np.sign(step)
-                distance = _look_up(direction * value, values, distances)
-            distance += abs(step)
-            value = direction * _look_up(distance, distances, values)
-        last, u[t] = u[t], value
-    return u
-
-
-@inlined
-def _look_up(x: float, xs: Array, ys: Array) -> float:
-    """The broken line through (`xs`, `ys`) at `x`. It is level past its ends."""
-    k = min(max(int(np.searchsorted(xs, x)), 1), len(xs) - 1)
-    share = min(max((x - xs[k - 1]) / (xs[k] - xs[k - 1]), 0.0), 1.0)
-    return ys[k - 1] + share * (ys[k] - ys[k - 1])
+    @cached_property
+    def rule(self) -> rules.Rule:
+        """The element as plain values, for compiled loops."""
+        return rules.Rule(rules.PATH_LENGTH, float(self.limit))

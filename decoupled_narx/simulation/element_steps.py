@@ -1,4 +1,4 @@
-"""Memory elements as plain arrays, for compiled loops in which the input is not known ahead."""
+"""Memory elements one step at a time, for compiled loops in which the input is not known ahead."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,58 +6,44 @@ from typing import NamedTuple
 import numpy as np
 
 from decoupled_narx.base.arrays import Array, Indices
-from decoupled_narx.base.compilation import compiled
-from decoupled_narx.data.memory import BoucWenElement, Element, PathLength, Peak, Stop, _look_up
-
-_STOP, _CURVE, _PATH, _EITHER, _ABOVE, _BELOW = range(6)
-_SIDES = {"either": _EITHER, "above": _ABOVE, "below": _BELOW}
+from decoupled_narx.base.compilation import compiled, inlined
+from decoupled_narx.data.memory import Element
+from decoupled_narx.data.memory_rules import follow_rule
 
 
 class PackedElements(NamedTuple):
-    """Each element's kind, its input, its width, limit or origin, and its curve if it has one."""
+    """Each element's input, the fields of its `Rule`, and room for one sample."""
 
-    kinds: Indices
     drivers: Indices
+    kinds: Indices
     numbers: Array
     curves: Array  # (elements, 2, knots)
+    sample: Array
 
 
 def pack_elements(elements: Sequence[Element]) -> PackedElements:
     """Lay out `elements` for `step_element`."""
-    knots = max((len(e.curve[0]) for e in elements if isinstance(e, BoucWenElement)), default=0)
-    kinds, numbers = np.zeros(len(elements), dtype=np.int64), np.zeros(len(elements))
-    curves = np.zeros((len(elements), 2, knots))
-    for i, element in enumerate(elements):
-        if isinstance(element, Stop):
-            kinds[i], numbers[i] = _STOP, element.width
-        elif isinstance(element, BoucWenElement):
-            kinds[i], curves[i] = _CURVE, element.curve
-        elif isinstance(element, PathLength):
-            kinds[i], numbers[i] = _PATH, element.limit
-        elif isinstance(element, Peak):
-            kinds[i], numbers[i] = _SIDES[element.side], element.origin
-        else:
-            raise TypeError(f"a {element.noun} has no compiled step")
-    drivers = np.array([element.input for element in elements], dtype=np.int64)
-    return PackedElements(kinds, drivers, numbers, curves)
+    rules = [element.rule for element in elements]
+    curves = np.zeros((len(rules), 2, max((rule.curve.shape[1] for rule in rules), default=0)))
+    for curve, rule in zip(curves, rules, strict=True):
+        if rule.curve.size:
+            curve[:] = rule.curve
+    return PackedElements(
+        np.array([element.input for element in elements], dtype=np.int64),
+        np.array([rule.kind for rule in rules], dtype=np.int64),
+        np.array([rule.number for rule in rules], dtype=np.float64),
+        curves,
+        np.zeros(1),
+    )
 
 
-@compiled
+@inlined
 def step_element(elements: PackedElements, i: int, value: float, last: float, u: float) -> float:
-    """`Element.step` of element `i`."""
-    kind, number = elements.kinds[i], elements.numbers[i]
-    if kind == _STOP:
-        return min(max(value + (u - last), -number), number)
-    if kind == _CURVE:
-        distances, values = elements.curves[i, 0], elements.curves[i, 1]
-        direction = -1.0 if u < last else 1.0
-        distance = _look_up(direction * value, values, distances) + abs(u - last)
-        return direction * _look_up(distance, distances, values)
-    if kind == _PATH:
-        return min(value + abs(u - last), number)
-    if kind == _EITHER:
-        return max(abs(u - number), value)
-    return max(u - number if kind == _ABOVE else number - u, value)
+    """Element `i` at the input `u`, from its `value` at the `last` one."""
+    sample, curve = elements.sample, elements.curves[i]
+    sample[0] = u
+    follow_rule(sample, value, last, elements.kinds[i], elements.numbers[i], curve)
+    return sample[0]
 
 
 @compiled
