@@ -74,6 +74,10 @@ class InverseProblem:
         """The outputs under `inputs`."""
         return self.run(inputs)[len(self.before) :, self.model.lags.output_columns]
 
+    def find_misses(self, free_inputs: Array) -> Array:
+        """How far the outputs under `free_inputs` lie from those wanted, in their units."""
+        return np.abs(self.wanted - self.outputs(self.complete(free_inputs))) / self.output_units
+
     def probe(self) -> tuple[Array, Indices]:
         """The unit of each free input, and each output's dead time, or -1 if nothing moves it.
 

@@ -34,6 +34,7 @@ Given = Mapping[Any, ArrayLike]
 _NUDGE = 1e-6  # of the first wanted outputs, whose effect on later inputs shows instability
 _UNSTABLE, _SUSPECT = 1e3, 10  # its growth in an inverse that finished, and in one that failed
 _KICK = 0.1  # of an output's size: how far the first inputs may push it the wrong way
+_LARGER = 2  # how many times larger an input may be in order to meet the first samples
 _MODEST = 30  # units: an input that stays within these has not blown up
 
 
@@ -168,16 +169,17 @@ def _solve(
         return problem.complete(u)
 
     if not problem.model.is_rate_independent:
-        inputs = problem.complete(solve_all_at_once(problem, units, problem.order, tolerance / 10))
-        if _is_acceptable(problem, inputs, tolerance):
-            return inputs
+        bounded = _solve_ahead(problem, units, delays, tolerance)
+        if bounded is not None:
+            return problem.complete(bounded)
     if is_finished and (np.abs(u - u[0]) <= _MODEST * units).all():
         return problem.complete(u)
     if blow_up is not None:
         raise ValueError(
             f"the inverse blows up by sample {offset + blow_up}, since the model's zeros are "
             "unstable (non-minimum phase). A bounded input has to act ahead of time, and none "
-            "was found: let y_wanted begin with a longer rest, smooth it, or raise the tolerance"
+            "was found: let y_wanted begin with a longer rest, make it smoother or smaller, or "
+            "raise the tolerance"
         )
     rows = np.minimum(len(u) + delays, count - 1)
     values = [
@@ -190,16 +192,29 @@ def _solve(
     )
 
 
-def _is_acceptable(problem: InverseProblem, inputs: Array, tolerance: float) -> bool:
-    """Whether `inputs` track, and at first do hardly worse than inputs that stay as they were."""
-    idle = problem.complete(problem.last_inputs)
-    misses, idle_misses = (
-        np.abs(problem.wanted - problem.outputs(own)) / problem.output_units
-        for own in (inputs, idle)
-    )
-    allowed = np.full(misses.shape, tolerance)
-    allowed[: problem.order] += idle_misses[: problem.order].max(axis=0, initial=0) + _KICK
-    return len(misses) > problem.order and bool((misses <= allowed).all())
+def _solve_ahead(
+    problem: InverseProblem, units: Array, delays: Indices, tolerance: float
+) -> Array | None:
+    """Bounded free inputs that track, if any are found.
+
+    They cannot act before the run, so the first samples are left out at first. Those are then met
+    too if that does not take a much larger input. Otherwise they may be a little worse than under
+    inputs that stay as they were.
+    """
+    count, order, goal = len(problem.wanted), problem.order, tolerance / 10
+    idle = np.tile(problem.last_inputs, (count, 1))
+    loose = solve_all_at_once(problem, units, idle, np.full(len(delays), order), goal)
+    misses = problem.find_misses(loose)
+    if count <= order or not (misses[order:] <= tolerance).all():
+        return None
+
+    exact = solve_all_at_once(problem, units, loose, delays, goal)
+    is_met = (problem.find_misses(exact) <= tolerance) | (np.arange(count)[:, None] < delays)
+    loose_swing, exact_swing = (np.abs((u - idle) / units).max() for u in (loose, exact))
+    if is_met.all() and exact_swing <= _LARGER * loose_swing:
+        return exact
+    allowed = problem.find_misses(idle)[:order].max(axis=0, initial=0) + _KICK + tolerance
+    return loose if (misses[:order] <= allowed).all() else None
 
 
 def _solve_causally(problem: InverseProblem, units: Array, delays: Indices) -> Array:

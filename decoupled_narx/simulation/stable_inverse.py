@@ -3,7 +3,7 @@
 All inputs are solved for at once, by Levenberg–Marquardt. The damping keeps out the input that
 grows without end, since that hardly shows in the outputs. A step δ in all channels minimises
 ``|misses − δy|² + damping |δu|²`` subject to the linearised recursion. Its equations are banded,
-so the time is linear in the length.
+so the time is linear in the length. The search is local: where the map folds back, it may stall.
 """
 
 from dataclasses import dataclass
@@ -19,6 +19,7 @@ from decoupled_narx.simulation.element_steps import find_element_slopes, pack_el
 from decoupled_narx.simulation.inverse_problem import InverseProblem
 
 _MOST_STEPS = 40
+_STALLED = 0.01  # the part of the cost that a step has to gain
 _STEP = 1e-7  # of the differences, in units of the inputs
 
 
@@ -45,14 +46,15 @@ class _Equations:
         return solution[self.inputs], float(self.misses @ self.misses - left @ left)
 
 
-def solve_all_at_once(problem: InverseProblem, units: Array, skipped: int, goal: float) -> Array:
+def solve_all_at_once(
+    problem: InverseProblem, units: Array, start: Array, skipped: Indices, goal: float
+) -> Array:
     """The free inputs, of these `units`, that bring every miss below `goal`, or as near as found.
 
-    The first `skipped` samples do not count.
+    It goes from the inputs `start`. The first `skipped` samples of each output do not count.
     """
     lags, shape = problem.model.lags, problem.wanted.shape
-    weights = np.ones(shape)
-    weights[:skipped] = 0
+    weights = (np.arange(shape[0])[:, None] >= skipped).astype(np.float64)
 
     def evaluate(x: Array) -> Point:
         signals = problem.run(problem.complete(x.reshape(shape) * units))
@@ -65,9 +67,9 @@ def solve_all_at_once(problem: InverseProblem, units: Array, skipped: int, goal:
         cost = float(misses @ misses)
         return Point(x, np.inf if np.isnan(cost) else cost, linearize)
 
-    start = np.tile(problem.last_inputs / units, len(weights))
+    x = (start / units).ravel()
     best = levenberg_marquardt(
-        evaluate, start, max_iterations=_MOST_STEPS, tolerance=0.01, target=goal**2
+        evaluate, x, max_iterations=_MOST_STEPS, tolerance=_STALLED, target=goal**2
     )
     return best.value.reshape(shape) * units
 
