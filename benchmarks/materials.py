@@ -36,9 +36,9 @@ def load_material(name: str, seed: int = 0) -> Dataset:
     """The two histories of one of `MATERIALS`. The training force has 0.5% of noise."""
     rng = np.random.default_rng(seed)
     u, test_u = cyclic_protocol(rng), earthquake(rng)
-    y = _respond(name, u)
+    y = respond(name, MATERIALS[name], u)
     y += 0.005 * y.std() * rng.normal(size=len(y))
-    test = Trial(test_u, _respond(name, test_u), init=0)
+    test = Trial(test_u, respond(name, MATERIALS[name], test_u), init=0)
     return Dataset([(u, y)], {"earthquake": test}, None, "RMSE / std")
 
 
@@ -59,15 +59,16 @@ def earthquake(rng: np.random.Generator) -> Array:
     return 0.95 * _AMPLITUDES[-1] * u / np.abs(u).max()
 
 
-def _respond(name: str, u: Array) -> Array:
+def respond(name: str, arguments: tuple[object, ...], u: Array, substeps: int = _SUBSTEPS) -> Array:
+    """The force of a virgin material along `u`, with so many `substeps` between two samples."""
     import openseespy.opensees as opensees
 
     opensees.wipe()
-    opensees.uniaxialMaterial(name, 1, *MATERIALS[name])
+    opensees.uniaxialMaterial(name, 1, *arguments)
     opensees.testUniaxialMaterial(1)
     y = np.empty(len(u))
     for t, (before, now) in enumerate(zip([0.0, *u], u, strict=False)):
-        for strain in np.linspace(before, now, _SUBSTEPS + 1)[1:]:
+        for strain in np.linspace(before, now, substeps + 1)[1:]:
             opensees.setStrain(float(strain))
         y[t] = opensees.getStress()
     return y

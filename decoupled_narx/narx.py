@@ -59,6 +59,10 @@ class Model(Definition):
     noise_levels : NoiseLevels, optional
         The standard deviations of the `process` and `sensor` noise, from which `Filter` gets its
         gain. They are fitted on the training data, unless the model has noise lags.
+    doubt : Doubt, optional
+        What the search learnt of how far the model can be trusted: the `percentiles` of the size
+        of its held-out free-run errors, and `rivals`, which are other models that the data could
+        hardly tell from it.
 
     Examples
     --------
@@ -243,7 +247,10 @@ class Model(Definition):
         return self._simulator.trace(matched, loss)
 
     def to_sympy(self) -> list[sympy.Eq]:
-        """``Eq(y(t), …)`` for each hidden state and output, in the user's units and with tails."""
+        """``Eq(y(t), …)`` for each memory element, hidden state and output, in that order.
+
+        Each needs only those before it. They are in the user's units, and have their tails.
+        """
         from decoupled_narx.display.symbolic import write_equations
 
         return write_equations(self)

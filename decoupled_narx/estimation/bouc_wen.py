@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from decoupled_narx.base.arrays import Array, one_of
+from decoupled_narx.base.arrays import Array, Mask, one_of
 from decoupled_narx.base.console import for_console
 from decoupled_narx.base.threads import single_threaded_blas
 from decoupled_narx.data.gaps import bridge_gaps, find_runs
@@ -15,18 +15,18 @@ from decoupled_narx.data.record import Record, Records, as_records
 from decoupled_narx.data.statistics import spread_of
 from decoupled_narx.estimation.assembly import assemble_model
 from decoupled_narx.estimation.parameters import Parameters, tabulate
-from decoupled_narx.fitting.element_shape import LOWER, UPPER, find_origin
+from decoupled_narx.fitting.element_shape import LOWER, UPPER, find_origin, find_range
 from decoupled_narx.fitting.noise_levels import add_noise_levels
 from decoupled_narx.fitting.spring import SHAPE, Spring
+from decoupled_narx.fitting.standard_errors import VAGUE
 from decoupled_narx.functions.decoupled import DecoupledFunction
 from decoupled_narx.narx import Model
-from decoupled_narx.optimize.bounded import differentiate
+from decoupled_narx.optimize.differences import differentiate
 from decoupled_narx.simulation.segments import free_run
 
 _NAMES = "stiffness", "alpha", "beta", "gamma", "n"
 _FEWEST_SAMPLES = 12
-_VAGUE = 1.0  # a standard error of a log, past which a straight line says nothing
-_NO_LOOP = 1e-6  # of the force's spread
+_SMALL_TURN = 2e-3  # half-ranges: a turn that a gap may hide without harm
 # The parameters that are lost with the element's width, with β / (β + γ) and with n.
 _DEPENDENTS = ("alpha", "beta", "gamma"), ("beta", "gamma"), ("beta", "gamma", "n")
 
@@ -47,7 +47,8 @@ class BoucWenFit:
     error : float
         The RMS error on the records, relative to the force's spread.
     records : tuple of Record
-        The records as they were fitted: cut at long gaps, and with a history if in mid-loop.
+        The records as they were fitted: cut at gaps in x that may hide a turn, and with a
+        history if in mid-loop.
     notes : tuple of str
         What else a user should know.
     """
@@ -135,8 +136,8 @@ def fit_bouc_wen(
         spring, start = spring.fix_starts(best.value)
         unknowns = spring.solve(start).value
 
-        weights = spring.weights(unknowns)
-        parameters = Parameters(_NAMES, _to_parameters(spring, np.append(unknowns, weights)))
+        shape, weights = unknowns[:SHAPE], spring.weights(unknowns)
+        parameters = Parameters(_NAMES, _to_parameters(spring, np.append(shape, weights)))
         errors = _find_standard_errors(spring, unknowns)
         fitted = spring.with_histories(unknowns)
         model = _assemble(spring, unknowns, fitted)
@@ -146,6 +147,7 @@ def fit_bouc_wen(
 
 
 def _without_time(records: Records) -> list[Record]:
+    """The checked records, whose sample times may differ since they play no part."""
     several = records if isinstance(records, Iterable) else [records]
     checked = as_records(
         [replace(r, dt=None, time_unit=None) if isinstance(r, Record) else r for r in several]
@@ -186,36 +188,48 @@ def _find_fault(records: list[Record], driver: int) -> str:
 
 
 def _pose(records: list[Record], driver: int, has_offset: bool) -> Spring:
-    """The problem with every start free. A long gap in x may hide turns, so it ends a record."""
-    pieces = []
+    """The problem with every start free. A gap in x that may hide a turn ends a record."""
+    lower, upper = find_range(records, driver)
+    half_range, pieces = (upper - lower) / 2, []
     for record in records:
         x = record.inputs[:, driver]
-        for start, stop in zip(*find_runs(~np.isnan(bridge_gaps(x[:, None])[:, 0])), strict=True):
+        for start, stop in zip(*find_runs(_find_known_path(x, half_range)), strict=True):
             first = start + np.argmax(~np.isnan(x[start:stop]))
             if not np.isnan(x[first:stop] + record.outputs[first:stop, 0]).all():
                 pieces.append(record[first:stop])
     origin = find_origin(pieces, driver)
-    return Spring(tuple(pieces), driver, origin, has_offset, tuple(range(len(pieces))))
+    return Spring(tuple(pieces), driver, origin, has_offset, tuple(range(len(pieces))), half_range)
+
+
+def _find_known_path(x: Array, half_range: float) -> Mask:
+    """The samples of `x` that are known, or lie in a short gap through which it goes one way."""
+    is_known = ~np.isnan(bridge_gaps(x[:, None])[:, 0])
+    rows = np.flatnonzero(~np.isnan(x))
+    missing, speeds = np.diff(rows) - 1, np.diff(x[rows]) / np.diff(rows)
+    before, after = speeds[:-2], speeds[2:]
+    overshoot = np.minimum(np.abs(before), np.abs(after)) * missing[1:-1]
+    for gap in 1 + np.flatnonzero((before * after < 0) & (overshoot > _SMALL_TURN * half_range)):
+        is_known[rows[gap] + 1 : rows[gap + 1]] = False
+    return is_known
 
 
 def _to_parameters(spring: Spring, values: Array) -> Array:
-    """k, α, β, γ and n from the `values` [unknowns, a, b, offset]."""
+    """k, α, β, γ and n from the `values` [shape, a, b, offset]."""
     element, (a, b, _) = spring.element(values), values[-3:]
     return np.array([a + b, a / (a + b or 1.0), element.beta, element.gamma, element.n])
 
 
 def _find_standard_errors(spring: Spring, unknowns: Array) -> Parameters:
     """They are infinite for what depends on a shape that is at its bound, or all but unknown."""
-    weights, count = spring.weights(unknowns), len(unknowns)
-    values = np.append(unknowns, weights)
-    units = np.append(np.ones(count), np.full(3, abs(weights[0] + weights[1]) or 1.0))
+    shape, weights = unknowns[:SHAPE], spring.weights(unknowns)
+    values = np.append(shape, weights)
+    units = np.append(np.ones(SHAPE), np.full(3, abs(weights[0] + weights[1]) or 1.0))
     slopes = differentiate(lambda own: _to_parameters(spring, own), values, np.diag(units))
     gradients = np.vstack([slopes.T / units, np.eye(SHAPE, len(values))])
     of_parameters, of_shape = np.split(spring.standard_errors(unknowns, gradients), [len(_NAMES)])
 
-    shape = unknowns[:SHAPE]
-    is_lost = (shape <= LOWER) | (shape >= UPPER) | (of_shape > _VAGUE)
-    if abs(weights[1]) * spring.element(unknowns).width < _NO_LOOP * spring.force.std():
+    is_lost = (shape <= LOWER) | (shape >= UPPER) | (of_shape > VAGUE)
+    if not spring.has_loop(unknowns):
         is_lost[:] = True
     lost = {name for place in np.flatnonzero(is_lost) for name in _DEPENDENTS[place]}
     if shape[0] <= LOWER[0]:
@@ -245,6 +259,8 @@ def _write_notes(
         notes.append(f"{len(spring.free)} of {len(spring.records)} record(s) start in mid-loop.")
     if parameters.stiffness < 0:
         notes.append(f"The stiffness is negative: the force is measured against {x}.")
+    if parameters.alpha > 1 and np.isfinite(errors.alpha):
+        notes.append(f"With alpha above 1, the loops run backwards. Is {x} the displacement?")
     if lost := [name for name, error in errors.items() if np.isinf(error)]:
         notes.append(
             f"The data do not determine {', '.join(lost)}. That takes cycles well past yield, "

@@ -14,14 +14,18 @@ from decoupled_narx.data.history import History
 from decoupled_narx.data.memory import BoucWenElement
 from decoupled_narx.data.record import Record
 from decoupled_narx.fitting.element_shape import LOWER, UPPER, WIDTHS, find_range, make_element
+from decoupled_narx.fitting.shrinkage import correlation_length
 from decoupled_narx.fitting.standard_errors import find_standard_errors
-from decoupled_narx.optimize.bounded import differentiate, minimize_within
+from decoupled_narx.optimize.bounded import minimize_within
+from decoupled_narx.optimize.differences import BlockSlopes
 from decoupled_narx.optimize.equations import solve_gram
 from decoupled_narx.optimize.solver import Solution
 
 SHAPE = 3  # unknowns, which come before the starts
 
 _SHAPES = (0.5, 1.0), (0.5, 4.0), (2.0, 1.5), (0.1, 1.5)  # first guesses of β / (β + γ) and n
+_MOST_RECORDS, _ENOUGH_SAMPLES = 12, 4000  # on which the shapes compete
+_CHANCE, _ROUNDING = 30, 1e-12  # the gains in cost that noise and rounding give, in variances
 _SIGNIFICANT = 4  # standard errors
 _SAME_START = 0.01  # widths
 _FAR = 1e3  # widths: a move that leaves the element at its bound
@@ -39,13 +43,8 @@ class Spring:
     driver: int
     origin: float
     has_offset: bool
-    free: tuple[int, ...] = ()
-
-    @cached_property
-    def half_range(self) -> float:
-        """The unit of x."""
-        lower, upper = find_range(self.records, self.driver)
-        return (upper - lower) / 2
+    free: tuple[int, ...]
+    half_range: float  # the unit of x
 
     @cached_property
     def force(self) -> Array:
@@ -66,33 +65,48 @@ class Spring:
         return self._target - _regress(columns, self._target) @ columns
 
     def standard_errors(self, unknowns: Array, gradients: Array) -> Array:
-        """Those of quantities with these `gradients` in [unknowns, a, b, offset]."""
+        """Those of quantities with these `gradients` in [shape, a, b, offset]."""
         slopes, columns = self._sensitivities(unknowns)
-        count = len(unknowns)
-        scaled = np.hstack([gradients[:, :count], gradients[:, count:] @ self._conversion])
-        return find_standard_errors(np.vstack([slopes, columns]), self.errors(unknowns), scaled)
+        left, _ = slopes.eliminate(np.vstack([slopes.shared, columns]))
+        scaled = np.hstack([gradients[:, :SHAPE], gradients[:, SHAPE:] @ self._conversion])
+        return find_standard_errors(left, self.errors(unknowns), scaled, len(self.free))
 
     def search(self) -> Solution:
-        """The best of the minima that several shapes lead to, each from its best width."""
+        """The best of the minima that several shapes lead to, each from its best width.
+
+        Every start has to be free. The shapes compete on a part of the samples.
+        """
+        rough, chosen = self._thin()
         found = []
         for share, n in _SHAPES:
             shapes = [np.log([width, share, n]) for width in WIDTHS]
-            guesses = [np.append(logs, self._usual_starts(logs)) for logs in shapes]
-            start = min(guesses, key=lambda unknowns: np.sum(self.errors(unknowns) ** 2))
-            found.append(self.solve(start, tolerance=1e-3))
-        return self.solve(min(found, key=lambda solution: solution.cost).value)
+            guesses = [np.append(logs, rough._usual_starts(logs)) for logs in shapes]
+            start = min(guesses, key=lambda unknowns: np.sum(rough.errors(unknowns) ** 2))
+            found.append(rough.solve(start, tolerance=1e-3))
+        logs, known_starts = np.split(min(found, key=lambda own: own.cost).value, [SHAPE])
+        starts = self._usual_starts(logs)
+        starts[chosen] = known_starts
+        return self.solve(np.append(logs, starts))
 
-    def solve(self, start: Array, tolerance: float = 1e-7) -> Solution:
+    def has_loop(self, unknowns: Array) -> bool:
+        """Whether the element explains clearly more of the force than a straight line does."""
+        errors, line = self.errors(unknowns), self._fixed_columns
+        gain = np.sum((self._target - _regress(line, self._target) @ line) ** 2) - errors @ errors
+        return bool(gain > max(_CHANCE * _find_variance(errors), _ROUNDING * len(errors)))
+
+    def solve(self, start: Array, tolerance: float = 1e-6) -> Solution:
         """The minimum that `start` leads to."""
 
-        def find_slopes(unknowns: Array) -> Array:
+        def find_equations(unknowns: Array, errors: Array) -> tuple[Array, Array]:
             slopes, columns = self._sensitivities(unknowns)
-            return _regress(columns, slopes) @ columns - slopes
+            overlap = slopes.times(columns)
+            gram = slopes.gram() - overlap @ solve_gram(columns @ columns.T, overlap.T)
+            return gram, -slopes.times(errors[None])[:, 0]
 
         ones = np.ones(len(self.free))
         bounds = np.append(LOWER, -ones), np.append(UPPER, ones)
         return minimize_within(
-            self.errors, start, *bounds, find_slopes=find_slopes, tolerance=tolerance
+            self.errors, start, *bounds, find_equations=find_equations, tolerance=tolerance
         )
 
     def fix_starts(self, unknowns: Array) -> tuple[Spring, Array]:
@@ -101,8 +115,7 @@ class Spring:
         If the first record starts at z = 0 away from the origin, the origin moves there.
         """
         starts = unknowns[SHAPE:]
-        gradients = np.eye(len(starts), len(unknowns) + 3, SHAPE)
-        margins = np.maximum(_SIGNIFICANT * self.standard_errors(unknowns, gradients), _SAME_START)
+        margins = np.maximum(_SIGNIFICANT * self._find_start_errors(unknowns), _SAME_START)
         spring, first = self, self.records[self.free[0]]
         differs = np.abs(starts - self._usual_starts(unknowns)) > margins
         if differs[0] and abs(starts[0]) <= margins[0] and not first.history:
@@ -122,15 +135,36 @@ class Spring:
             records[place] = replace(records[place], history=History((turn,)))
         return records
 
+    def _thin(self) -> tuple[Spring, Indices]:
+        """A smaller problem on the widest records, and their numbers.
+
+        It keeps the turning points of x, so the element is the same in the samples that remain.
+        """
+        widths = [np.ptp(find_range([record], self.driver)) for record in self.records]
+        chosen = np.sort(np.argsort(widths)[-_MOST_RECORDS:])
+        stride = sum(len(self.records[place]) for place in chosen) // _ENOUGH_SAMPLES + 1
+        records = []
+        for record in (self.records[place] for place in chosen):
+            x = record.inputs[:, self.driver]
+            rows = np.flatnonzero(~np.isnan(x))
+            is_kept = np.diff(np.sign(np.diff(x[rows])), prepend=2, append=2) != 0
+            is_kept[np.flatnonzero(~np.isnan(record.outputs[rows, 0]))[::stride]] = True
+            rows = rows[is_kept]
+            records.append(replace(record, u=record.inputs[rows], y=record.outputs[rows]))
+        rough = replace(self, records=tuple(records), free=tuple(range(len(records))))
+        return (rough, chosen) if rough.force.std() > 0 else (self, np.array(self.free))
+
     @cached_property
     def _known(self) -> Mask:
         sums = [record.inputs[:, self.driver] + record.outputs[:, 0] for record in self.records]
         return ~np.isnan(np.concatenate(sums))
 
     @cached_property
-    def _owner(self) -> Indices:
-        """The record that each row belongs to."""
-        return np.repeat(np.arange(len(self.records)), list(map(len, self.records)))[self._known]
+    def _owners(self) -> Indices:
+        """Which of the free starts each row depends on, or their count if on none."""
+        starts = np.full(len(self.records), len(self.free))
+        starts[list(self.free)] = np.arange(len(self.free))
+        return np.repeat(starts, list(map(len, self.records)))[self._known]
 
     @cached_property
     def _x(self) -> Array:
@@ -177,18 +211,29 @@ class Spring:
     def _columns(self, unknowns: Array) -> Array:
         return np.vstack([self._follow(unknowns), self._fixed_columns])
 
-    def _sensitivities(self, unknowns: Array) -> tuple[Array, Array]:
-        """The slopes of the force in the unknowns, and in the weights.
-
-        A start moves only its own record, so one difference serves all of them.
-        """
-        directions = np.eye(SHAPE + 1, len(unknowns))
-        directions[SHAPE, SHAPE:] = 1
-        slopes = differentiate(self._follow, unknowns, directions)
-        of_starts = slopes[SHAPE] * (self._owner == np.array(self.free)[:, None])
+    def _sensitivities(self, unknowns: Array) -> tuple[BlockSlopes, Array]:
+        """The slopes of the force in the unknowns, and in the weights."""
         columns = self._columns(unknowns)
         weight = _regress(columns, self._target)[0]
-        return weight * np.vstack([slopes[:SHAPE], of_starts]), columns
+
+        def find_force(own: Array) -> Array:
+            return weight * self._follow(own)
+
+        count = len(self.free)
+        return BlockSlopes.of(find_force, unknowns, 1, self._owners, count, central=True), columns
+
+    def _find_start_errors(self, unknowns: Array) -> Array:
+        """The starts' standard errors: from their own rows, and by way of the shared unknowns."""
+        (slopes, columns), errors = self._sensitivities(unknowns), self.errors(unknowns)
+        left, weights = slopes.eliminate(np.vstack([slopes.shared, columns]))
+        inherited = find_standard_errors(left, errors, weights[:, 0], len(self.free))
+        own = _find_variance(errors) / (slopes.block_grams[:, 0, 0] + 1e-300)
+        return np.sqrt(own + inherited**2)
+
+
+def _find_variance(errors: Array) -> float:
+    """The variance of white errors that would disturb a fit as much as these."""
+    return float(np.mean(errors**2)) * correlation_length(errors[:, None])
 
 
 def _regress(columns: Array, targets: Array) -> Array:

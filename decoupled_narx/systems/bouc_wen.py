@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from decoupled_narx.base.arrays import Array, magnitude, real_array, set_fields, whole_number
 from decoupled_narx.base.console import for_console
-from decoupled_narx.data.record import Record
+from decoupled_narx.data.record import Record, Records
 from decoupled_narx.data.signals import Seed, multisine, sample_count
 from decoupled_narx.estimation.parameters import Parameters, tabulate
 from decoupled_narx.systems.integration import newmark
@@ -71,15 +71,15 @@ class BoucWen:
         set_fields(self, **{name: float(real_array(getattr(self, name), name)) for name in names})
 
     @classmethod
-    def fit(cls, record: Record, *, held: bool = False) -> OscillatorFit:
-        """Find the oscillator whose free run best matches a record. It needs no guess.
+    def fit(cls, records: Records, *, held: bool = False) -> OscillatorFit:
+        """Find the oscillator whose free run best matches records. It needs no guess.
 
-        Only the products β γ and β δ act, so those are reported. The first state is estimated
-        too, and so is a constant force, which stands for the zero errors of the sensors.
+        Only the products β γ and β δ act, so those are reported. Each record's first state is
+        estimated too, and so is one constant force, which stands for the sensors' zero errors.
 
         Parameters
         ----------
-        record : Record
+        records : Record or list of Record
             The force as its input and the displacement as its output, with the sample time. The
             force has to excite the resonance. Samples may be missing.
         held : bool
@@ -89,7 +89,7 @@ class BoucWen:
         -------
         OscillatorFit
         """
-        found = estimate_oscillator(record, held)
+        found = estimate_oscillator(records, held)
         mass, damping, stiffness, alpha, beta_gamma, beta_delta, nu = found.parameters.values()
         linear = {"mass": mass, "damping": damping, "stiffness": stiffness}
         loop = {"alpha": alpha, "beta": 1.0, "gamma": beta_gamma, "delta": beta_delta, "nu": nu}
@@ -201,17 +201,17 @@ class BoucWen:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class OscillatorFit:
-    """A Bouc-Wen oscillator that was fitted to a record. Print it for a table.
+    """A Bouc-Wen oscillator that was fitted to records. Print it for a table.
 
     Attributes
     ----------
     parameters, standard_errors : Parameters
         `mass`, `damping`, `stiffness`, `alpha`, `beta_gamma`, `beta_delta` and `nu`, in the
-        record's units. An error is infinite where the data cannot tell the parameter.
+        records' units. An error is infinite where the data cannot tell the parameter.
     system : BoucWen
         The oscillator, with ``beta=1`` and the products as its `gamma` and `delta`.
     error : float
-        The RMS error of the free run on the record, relative to the displacement's spread.
+        The RMS error of the free run on the records, relative to the displacement's spread.
     notes : tuple of str
         What else a user should know.
     """

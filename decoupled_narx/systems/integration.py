@@ -81,7 +81,10 @@ def runge_kutta(
 
 @compiled
 def follow_displacement(y: Array, loop: tuple[float, ...], steps: int) -> Array:
-    """z along the displacement `y`, from zero, by so many midpoint `steps` a sample."""
+    """z along the displacement `y`, from zero, by so many midpoint `steps` a sample.
+
+    A `BoucWenElement` cannot stand in: it needs γ + δ > 0, and the benchmark's loop hardens.
+    """
     forces, z = np.zeros(len(y)), 0.0
     for t in range(1, len(y)):
         move = (y[t] - y[t - 1]) / steps
