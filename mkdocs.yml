@@ -12,6 +12,8 @@ nav:
   - states.md
   - noise.md
   - filter.md
+  - bouc-wen.md
+  - inversion.md
   - method.md
   - decoupling.md
   - reading.md
