@@ -123,3 +123,7 @@ def test_names_never_collide_and_unread_elements_go():
 def test_an_impossible_element_is_refused(build, message):
     with pytest.raises(ValueError, match=message):
         build()
+
+
+def test_the_elements_are_found_before_anything_else_is_loaded(python):
+    python("-c", "import decoupled_narx as dn; dn.memory.Stop(1.0)")
