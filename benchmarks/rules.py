@@ -64,6 +64,10 @@ REMOVALS = {
         {"fitting.stabilization._PRICE_OF_CUBICS": 1.01, "fitting.stabilization._MOST": 0}
     ),
     "Observers for slow outputs": Removal({"starts.continuation._SLOW_GAINS": ()}, trains=True),
+    "The prior on first states": Removal(
+        {"fitting.state_prior.StatePrior._stiffness": lambda prior, _: 0 * prior.weights},
+        trains=True,
+    ),
     "The margin on shrinkage": Removal({"fitting.shrinkage._MARGIN": 1}, trains=True),
 }
 

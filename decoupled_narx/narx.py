@@ -1,5 +1,7 @@
 """The public `Model`: a definition, with the methods that run, show and save it."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,5 +1,7 @@
 """Results on standard output, as text or JSON, and notes on standard error."""
 
+from __future__ import annotations
+
 import io
 import json
 import sys

@@ -1,5 +1,7 @@
 """The options of `read_record`, and records for a model that exists."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path

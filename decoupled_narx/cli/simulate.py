@@ -1,5 +1,7 @@
 """``simulate``: run a saved model on a file."""
 
+from __future__ import annotations
+
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any

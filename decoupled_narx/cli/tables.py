@@ -6,6 +6,8 @@ it. The mark is in the spelling of its last number instead, whose exponent is pa
 another program, no longer has the mark.
 """
 
+from __future__ import annotations
+
 import re
 import tempfile
 from collections.abc import Mapping

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy.signal import lfilter
+from scipy.linalg import solve_banded
 
 from decoupled_narx.base.arrays import Array
 from decoupled_narx.data.excerpts import take_excerpts
@@ -43,9 +43,7 @@ def estimate_drift(records: Sequence[Record], dead_times: Sequence[int]) -> Arra
         """Each of `signals` through each first-order lag, excerpt by excerpt."""
         parts = np.split(signals, np.cumsum([len(own) for own in excerpts])[:-1])
         poles = [0.0, *np.exp(-1 / np.geomspace(1.5, max(slowest, 1.5), _FILTERS - 1))]
-        return np.vstack(
-            [np.hstack([lfilter([1 - a], [1, -a], x, 0) for a in poles]) for x in parts]
-        )
+        return np.vstack([np.hstack([_lag(part, pole) for pole in poles]) for part in parts])
 
     lags = range(max(_LAGS // len(dead_times), 1))
     delayed = [np.vstack([_delay(r, np.add(dead_times, lag)) for r in excerpts]) for lag in lags]
@@ -77,7 +75,7 @@ def _remember(u: Array) -> Array:
     """What lasts of the standardised inputs `u`: running sums, slow lags and stops."""
     sums = np.cumsum(_standardize(np.hstack([u, _bend(u)])), axis=0)
     pole = np.exp(-_SLOW_MEMORIES / len(u))
-    lagged = lfilter([1], [1, -pole], np.column_stack([u, np.ones(len(u))]), axis=0)
+    lagged = _lag(np.column_stack([u, np.ones(len(u))]), pole)
     stops = [Stop(width).follow(own) for own in u.T for width in _STOP_WIDTHS]
     return np.column_stack([sums, lagged, *stops])
 
@@ -97,6 +95,12 @@ def _find_clear_slope(terms: Array, lasting: Array, time: Array, y: Array) -> fl
     is_clear = slope**2 * leverage > _STANDARD_ERRORS**2 * noise
     matters = abs(slope) * time.std() > max(_LEAST * errors.std(), 1e-3 * y.std())
     return slope if is_clear and matters else 0.0
+
+
+def _lag(x: Array, pole: float) -> Array:
+    """``y(t) = pole · y(t-1) + (1 − pole) x(t)``, without SciPy's slowly loaded signal package."""
+    diagonals = np.tile([[1.0], [-pole]], len(x))
+    return np.asarray(solve_banded((1, 0), diagonals, (1 - pole) * x))
 
 
 def _leave(signals: Array, terms: Array) -> Array:

@@ -1,5 +1,7 @@
 """What each branch of a model says, as values in the user's units."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING

@@ -1,5 +1,7 @@
 """A model as a CasADi function, for optimal control and estimation."""
 
+from __future__ import annotations
+
 import operator
 from typing import TYPE_CHECKING, Any
 

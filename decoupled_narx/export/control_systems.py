@@ -1,5 +1,7 @@
 """A model as a python-control system: nonlinear, linearised, or as a module that builds it."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 

@@ -1,5 +1,7 @@
 """One univariate branch g(x), where x = vᵀz and s = (x − center) / scale."""
 
+from __future__ import annotations
+
 import math
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING

@@ -4,6 +4,8 @@ z has m variables and f has n outputs. Each of the r branches applies its own fu
 combination x_i = v_iᵀ z, where v_i is a column of V.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, ClassVar, Literal

@@ -1,5 +1,7 @@
 """The coupled polynomial map from m variables z to n outputs."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property

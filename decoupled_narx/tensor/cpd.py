@@ -1,5 +1,7 @@
 """`cpd`: the unstructured decomposition of a derivative tensor, with no branches fitted to it."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 

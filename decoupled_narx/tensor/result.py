@@ -1,5 +1,7 @@
 """What `decouple` returns, and how it prints."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
