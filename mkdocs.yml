@@ -10,6 +10,7 @@ nav:
   - tutorial.md
   - settings.md
   - states.md
+  - hysteresis.md
   - noise.md
   - filter.md
   - bouc-wen.md

@@ -113,7 +113,7 @@ def read_for(
     **reader: Any,
 ) -> list[dn.Record]:
     """Records that match `model`, by default from the columns that have its signals' names."""
-    units = reader.pop("units", {})
+    units, reader = reader.pop("units", {}), _timed_for(model, reader)
     found = read(
         files, inputs=inputs or model.input_names, outputs=outputs or model.output_names, **reader
     )
@@ -137,7 +137,9 @@ def read_inputs_for(model: dn.Model, file: Path, *, inputs: list[str], **reader:
     del reader["outputs"], reader["inputs_from"]
     given = reader.pop("units", {})
     given = {name: unit for name, unit in given.items() if name not in model.output_names}
-    found = dn.read_inputs(file, inputs or model.input_names, **_keywords(**reader))
+    found = dn.read_inputs(
+        file, inputs or model.input_names, **_keywords(**_timed_for(model, reader))
+    )
     check_sample_time(found.dt, model.dt, found.time_unit, model.time_unit)
     order = channel_order(_standing_for(found.names, model.input_names), model.input_names, "input")
     chosen = [found.names[place] for place in order]
@@ -146,6 +148,14 @@ def read_inputs_for(model: dn.Model, file: Path, *, inputs: list[str], **reader:
     check_units(units, model.units)
     u = found.u.reshape(len(found.u), -1)[:, order]
     return replace(found, u=u, names=model.input_names, units=units)
+
+
+def _timed_for(model: dn.Model, reader: dict[str, Any]) -> dict[str, Any]:
+    """The `reader`'s options. A hysteresis model that needs no times reads none unless asked to."""
+    is_timeless = bool(model.lags.elements) and model.is_rate_independent
+    if is_timeless and not (reader.get("time") or reader.get("resample")):
+        return reader | {"no_time": True}
+    return reader
 
 
 def _keywords(*, no_time: bool = False, **reader: Any) -> dict[str, Any]:

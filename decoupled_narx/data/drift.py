@@ -105,11 +105,11 @@ def _lag(x: Array, pole: float) -> Array:
 
 def _leave(signals: Array, terms: Array) -> Array:
     """What a regression on `terms` leaves of `signals`."""
-    return signals - terms @ np.asarray(np.linalg.lstsq(terms, signals, 1e-7)[0])
+    return signals - terms @ np.linalg.lstsq(terms, signals, 1e-7)[0]
 
 
 def _centred_time(record: Record) -> Array:
-    return np.arange(len(record))[:, None] - (len(record) - 1) / 2
+    return np.arange(len(record), dtype=np.float64)[:, None] - (len(record) - 1) / 2
 
 
 def _delay(record: Record, delays: Array) -> Array:

@@ -8,7 +8,6 @@ drive to its response, as from H to B.
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.optimize import nnls
 
 from decoupled_narx.base.arrays import Array, Mask
 from decoupled_narx.data.lags import Lags
@@ -34,6 +33,8 @@ def fit_passive(records: Sequence[Record], lags: Lags) -> DecoupledFunction:
 
 def _solve(z: Array, y: Array, lags: Lags) -> Array:
     """The weights of `z`, whose last column is a constant. The free ones are projected out."""
+    from scipy.optimize import nnls  # slow to load, and many fits never need it
+
     known, is_tied = ~np.isnan(y), np.append(lags.is_memory, False)
     free, others = z[known][:, ~is_tied], np.column_stack([z[known][:, is_tied], y[known]])
     through_free = np.linalg.lstsq(free, others)[0]

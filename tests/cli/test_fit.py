@@ -41,6 +41,17 @@ def test_a_model_with_states_is_fitted_shown_run_and_refitted(shell):
     assert shell.json("simulate second.json run.csv --y-init 20")["scores"]["rmse"]["y"] < 0.002
 
 
+def test_a_cyclic_test_with_uneven_times_gives_a_rate_independent_model(shell):
+    rng, x = np.random.default_rng(0), np.linspace(0, 4, 400) * np.sin(np.linspace(0, 30, 400))
+    force = x + 5 * dn.memory.Stop(0.8).follow(x)
+    dn.write_csv("run.csv", {"time": np.cumsum(rng.uniform(0.2, 3, 400)), "x": x, "force": force})
+    fit = "fit run.csv --input x --output force --branches 0 --n-jobs 1"
+    shell(f"{fit} --rate-independent --hysteresis --out loop.json")
+    assert "rate-independent" in shell("show loop.json").stdout
+    assert shell.json("simulate loop.json run.csv")["scores"]["fit"]["force"] > 97
+    assert "stop" not in shell.json(f"{fit} --no-time --no-hysteresis")["structure"]
+
+
 def test_the_model_is_that_of_the_library(shell, record):
     done = shell(f"{FIT} --time t --rows 20: --seed 3 --out fitted.json")
     data = dn.read_record("run.csv", ["force", "heat"], "position", time="t", rows=(20, None))
