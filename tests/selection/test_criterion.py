@@ -51,3 +51,8 @@ def test_a_merit_decides_only_where_the_data_cannot_tell():
 def test_wild_differences_between_stretches_do_not_make_a_tie():
     wild = 0.05 * np.exp(np.resize([-3.0, 0.3], (12, 1)))
     assert choose([Score([EVEN], 1, merits=3), Score([wild], 100)]) == 1
+
+
+def test_a_run_that_fails_on_its_way_to_the_held_out_samples_raises_the_risk():
+    assert Score([EVEN], 5, training_error=0.4).risk == pytest.approx(0.2)
+    assert Score([EVEN], 5, training_error=0.05).risk == pytest.approx(0.1)

@@ -42,3 +42,5 @@ def test_a_slow_error_builds_up_over_the_whole_record():
     np.testing.assert_array_equal(
         split.errors(drifting, dn.Lags.of(1, 0))[:, 0], -np.arange(300, 400)
     )
+    _, on_the_way = split.run(drifting, dn.Lags.of(1, 0))
+    np.testing.assert_array_equal(on_the_way[:, 0], -np.arange(1, 300))
