@@ -9,7 +9,9 @@ from scipy.signal import lfilter
 import decoupled_narx as dn
 from benchmarks.section import Options, print_table
 from decoupled_narx.base.arrays import Array
+from decoupled_narx.fitting.objective import ONE_STEP
 from decoupled_narx.functions.monomials import all_exponents
+from decoupled_narx.starts.polynomial import TermRegression
 from decoupled_narx.starts.terms import SELECTIONS
 
 FIRST_SEED = 10_000
@@ -19,13 +21,15 @@ FAMILIES = {"polynomial": {"degree": 3}, "spline": {"knots": 3}, "tanh": {"basis
 
 
 def main(options: Options) -> None:
-    """Print the five tables."""
+    """Print the six tables."""
     header = ["Output noise", "Single: best error", "Single: median", "Multiple: worst error"]
     print_table(header, map(_logistic_row, (0.0, 0.02)))
     print_table(["Samples", "CPU ms per step"], map(_cost_row, (1_000, 10_000, 100_000)))
     header = ["Branches", "NARMAX: median", "NARMAX: worst", "NARX: median", "Largest pole"]
     print_table(header, map(_narmax_row, FAMILIES))
     print_table(["Input", "Noise", "Forward: exact of 100", "l1: exact of 100"], _sparse_rows())
+    header = ["Sensor noise", "One-step terms: exact of 100", "After exchanges: exact of 100"]
+    print_table([*header, "Median CPU s"], map(_exchange_row, (0.02, 0.05, 0.1)))
     header = ["σ_v", "σ_w", "One-step", "Published", "Free-run", "Published", "`loss` unset"]
     header += ["Chose free-run, of 12", "Diverged, of 36", "CPU s, unset"]
     print_table(header, map(_chen_row, CHEN))
@@ -94,6 +98,46 @@ def sparse_problem(seed: int, noise: float, pole: float = 0.0) -> tuple[dn.Model
             return model, record
 
 
+def oscillator_problem(seed: int, noise: float) -> tuple[dn.Model, dn.Record]:
+    """A resonance driven by u(t-1), with 2 of the 50 nonlinear terms up to degree 3 in lags 0–2.
+
+    There are 2,000 samples. The input is low-pass noise, with a pole at 0.8, and the sensor's
+    `noise` is relative to the output's spread. Models are drawn until the output stays within ±6.
+    """
+    rng, exponents = np.random.default_rng(seed), all_exponents(5, 3)
+    while True:
+        radius, angle = rng.uniform(0.8, 0.97), rng.uniform(0.3, 1.0)
+        a1, a2 = 2 * radius * np.cos(angle), -(radius**2)
+        u = lfilter([1], [1, -0.8], rng.normal(size=2000))
+        u /= u.std()
+        gain = 1 / lfilter([0, 1], [1, -a1, -a2], u).std()
+        nonlinear = np.sort(rng.choice(np.arange(6, len(exponents)), 2, replace=False))
+        weights = gain * rng.choice([-1, 1], 2) * rng.uniform(0.03, 0.15, 2)
+        f = dn.Polynomial(exponents[[1, 2, 4, *nonlinear]], [a1, a2, gain, *weights])
+        model = dn.Model(dn.Lags.of(2, 2), f)
+        try:
+            y = model.simulate(u)
+        except dn.DivergenceError:
+            continue
+        if np.abs(y).max() < 6:
+            return model, dn.Record(u, y + noise * y.std() * rng.normal(size=len(y)))
+
+
+def one_step_terms(record: dn.Record, lags: dn.Lags, terms: int) -> dn.Model:
+    """The terms up to degree 3 that forward selection keeps by the one-step error alone."""
+    regression = TermRegression.of(ONE_STEP.segments([record], lags), 3)
+    return dn.Model(lags, regression.solve(regression.select("forward", terms)))
+
+
+def named_terms(model: dn.Model) -> set[frozenset[tuple[str, int]]]:
+    """Each term as its (regressor, power) pairs, which do not change if unused lags are dropped."""
+    names = model.regressor_names
+    return {
+        frozenset((name, power) for name, power in zip(names, powers, strict=True) if power)
+        for powers in model.function.exponents.tolist()
+    }
+
+
 def _logistic_row(noise: float) -> list[object]:
     record = dn.systems.logistic_map(output_noise=noise, seed=FIRST_SEED)
 
@@ -129,10 +173,20 @@ def _sparse_rows() -> Iterator[list[object]]:
             model, record = sparse_problem(seed, noise, pole)
             for selection in exact:
                 found = dn.fit_coupled(record, output_lags=3, input_lags=3, selection=selection)
-                exact[selection] += np.array_equal(
-                    found.function.exponents, model.function.exponents
-                )
+                exact[selection] += named_terms(found) == named_terms(model)
         yield [name, f"{noise:g}", *exact.values()]
+
+
+def _exchange_row(noise: float) -> list[object]:
+    exact, seconds = np.zeros(2, dtype=int), []
+    for seed in range(FIRST_SEED, FIRST_SEED + 100):
+        model, record = oscillator_problem(seed, noise)
+        start = time.process_time()
+        after = dn.fit_coupled(record, output_lags=2, input_lags=2, terms=5)
+        seconds.append(time.process_time() - start)
+        before = one_step_terms(record, model.lags, 5)
+        exact += [named_terms(found) == named_terms(model) for found in (before, after)]
+    return [f"{noise:.0%}", *exact.tolist(), float(np.median(seconds))]
 
 
 def _chen_row(noise: tuple[float, float]) -> list[object]:

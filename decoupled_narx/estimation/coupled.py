@@ -8,13 +8,14 @@ from decoupled_narx.data.lags import Lags, LagSpec
 from decoupled_narx.data.record import Records, as_records
 from decoupled_narx.estimation.assembly import assemble_model
 from decoupled_narx.estimation.coupled_states import fit_state_polynomial
-from decoupled_narx.fitting.objective import ONE_STEP, check_samples
+from decoupled_narx.fitting.objective import FREE_RUN, ONE_STEP, check_samples
 from decoupled_narx.functions.monomials import count_terms
 from decoupled_narx.narx import Model
+from decoupled_narx.starts.exchange import exchange_terms
 from decoupled_narx.starts.polynomial import (
+    TermRegression,
     drop_idle_history,
     fit_all_terms,
-    fit_few_terms,
     group_outputs,
 )
 from decoupled_narx.starts.terms import SELECTIONS, Selection
@@ -48,7 +49,9 @@ def fit_coupled(
         that stays far from zero enters them as its distance from the middle of its range.
     terms : int, optional
         How many terms each output keeps; by default BIC decides. It implies forward selection
-        unless `selection` says otherwise.
+        unless `selection` says otherwise. If the one-step errors are not white, terms are then
+        exchanged while that clearly lowers the free-run error that `refine` would reach. The
+        coefficients are still those of least squares.
     rank : int, optional
         Give the truncated-SVD estimate from this many singular values of the matrix of terms,
         whose columns are centred as above and scaled to unit length.
@@ -86,7 +89,12 @@ def fit_coupled(
         own = replace(segments, targets=segments.targets[:, outputs[:1]])
         check_samples(own, terms or rank or (3 if selection else size))
     if selection or rank:
-        f, lags = drop_idle_history(fit_few_terms(segments, degree, selection, terms, rank), lags)
+        regression = TermRegression.of(segments, degree)
+        supports = regression.select(selection, terms)
+        if terms:
+            free_run = FREE_RUN.segments(records, lags)
+            supports = exchange_terms(regression, supports, segments, free_run)
+        f, lags = drop_idle_history(regression.solve(supports, rank), lags)
         segments = ONE_STEP.segments(records, lags)
     else:
         f = fit_all_terms(segments, segments.rows, degree, len(lags), ridge=0.0)

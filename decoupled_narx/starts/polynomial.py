@@ -1,6 +1,7 @@
 """Coupled polynomials by linear least squares on the one-step error, in blocks of rows."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -14,6 +15,8 @@ from decoupled_narx.functions.polynomial import Polynomial
 from decoupled_narx.optimize.equations import solve_gram
 from decoupled_narx.simulation.segments import Segments
 from decoupled_narx.starts.terms import Selection, select
+
+Supports = list[list[int]]  # the terms that each output keeps
 
 _BLOCK_ROWS = 2048
 _MOST_TERMS = {3: 700, 2: 1100}  # of a coupled model that only has to give a start
@@ -72,32 +75,57 @@ def fit_all_terms(
     return Polynomial(centred.exponents, centred.coefficients, whitening.mean)
 
 
-def fit_few_terms(
-    segments: Segments,
-    degree: int,
-    selection: Selection | None,
-    terms: int | None,
-    rank: int | None,
-) -> Polynomial:
-    """Selected terms or singular values, in the user's own regressors so that terms stay few."""
-    exponents = all_exponents(len(segments.lags), degree)
-    factors, size, center = factor_table(exponents), len(exponents), _center(segments)
+@dataclass(frozen=True, eq=False)
+class TermRegression:
+    """Each output's regression on all the terms, compressed by a QR factorisation.
 
-    def columns(outputs: list[int], block: Indices) -> Array:
-        values = monomials(factors, segments.regressors(block) - center)
-        return np.vstack([values.T, segments.targets[block][:, outputs].T]).T
+    The terms are in the user's own regressors, so that few of them can do. For each output, `X`
+    holds the terms divided by their `lengths`, and `y` the target. They stand for so many
+    `samples`.
+    """
 
-    coefficients = np.zeros((segments.lags.n_outputs, size))
-    for outputs, rows in group_outputs(segments, segments.rows):
-        R = _triangle(partial(columns, outputs), rows)
-        lengths = np.linalg.norm(R[:, :size], axis=0)
-        X = R[:, :size] / np.where(lengths > 0, lengths, 1)
-        present = np.flatnonzero(lengths).tolist()
-        for output, y in zip(outputs, R[:, size:].T, strict=True):
-            kept = select(X, y, selection, len(rows), terms) if selection else present
-            coefficients[output, kept] = _truncated_solution(X[:, kept], y, rank) / lengths[kept]
-    used = np.flatnonzero(coefficients.any(axis=0)).tolist() or [0]
-    return Polynomial(exponents[used], coefficients[:, used], center)
+    exponents: Indices
+    center: Array
+    X: tuple[Array, ...]
+    y: tuple[Array, ...]
+    lengths: tuple[Array, ...]
+    samples: tuple[int, ...]
+
+    @classmethod
+    def of(cls, segments: Segments, degree: int) -> TermRegression:
+        """The regressions on one-step `segments`, with all terms up to `degree`."""
+        exponents = all_exponents(len(segments.lags), degree)
+        factors, size, center = factor_table(exponents), len(exponents), _center(segments)
+
+        def columns(outputs: list[int], block: Indices) -> Array:
+            values = monomials(factors, segments.regressors(block) - center)
+            return np.vstack([values.T, segments.targets[block][:, outputs].T]).T
+
+        by_output = {}
+        for outputs, rows in group_outputs(segments, segments.rows):
+            R = _triangle(partial(columns, outputs), rows)
+            lengths = np.linalg.norm(R[:, :size], axis=0)
+            X = R[:, :size] / np.where(lengths > 0, lengths, 1)
+            for output, y in zip(outputs, R[:, size:].T, strict=True):
+                by_output[output] = X, y, lengths, len(rows)
+        in_order = [by_output[output] for output in sorted(by_output)]
+        return cls(exponents, center, *zip(*in_order, strict=True))
+
+    def select(self, selection: Selection | None, terms: int | None) -> Supports:
+        """The terms that `selection` picks by the one-step error, or else all that are not zero."""
+        if selection is None:
+            return [np.flatnonzero(lengths).tolist() for lengths in self.lengths]
+        regressions = zip(self.X, self.y, self.samples, strict=True)
+        return [select(X, y, selection, samples, terms) for X, y, samples in regressions]
+
+    def solve(self, supports: Supports, rank: int | None = None) -> Polynomial:
+        """The least-squares fit of these terms, from the `rank` largest singular values or all."""
+        coefficients = np.zeros((len(supports), len(self.exponents)))
+        for output, kept in enumerate(supports):
+            solution = _truncated_solution(self.X[output][:, kept], self.y[output], rank)
+            coefficients[output, kept] = solution / self.lengths[output][kept]
+        used = np.flatnonzero(coefficients.any(axis=0)).tolist() or [0]
+        return Polynomial(self.exponents[used], coefficients[:, used], self.center)
 
 
 def drop_idle_history(f: Polynomial, lags: Lags) -> tuple[Polynomial, Lags]:

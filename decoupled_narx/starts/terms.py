@@ -23,11 +23,10 @@ def select(X: Array, y: Array, method: Selection, samples: int, count: int | Non
     Then the needless columns are dropped, and others are exchanged for better ones.
     """
     floor = _DEPENDENT**2 * float(y @ y) + np.finfo(float).tiny
-    price = np.log(samples) + 2 * np.log(X.shape[1])  # the extended BIC, for many candidates
+    price = term_penalty(samples, X.shape[1])
 
     def bic(support: list[int]) -> float:
-        error = _triangle(np.column_stack([X[:, support], y]))[-1, -1] ** 2
-        return samples * np.log(error + floor) + price * len(support)
+        return samples * np.log(squared_error(X, y, support) + floor) + price * len(support)
 
     best: list[int] = []
     lowest, waited, least = np.inf, 0, count or 0
@@ -48,29 +47,61 @@ def select(X: Array, y: Array, method: Selection, samples: int, count: int | Non
     return sorted(best)
 
 
+def term_penalty(samples: int, candidates: int) -> float:
+    """``log N + 2 log M``: what one of M `candidates` adds to the extended BIC of N `samples`."""
+    return float(np.log(samples) + 2 * np.log(candidates))
+
+
+def squared_error(X: Array, y: Array, support: list[int]) -> float:
+    """The sum of squares that the columns in `support` leave of y."""
+    return float(_triangle(np.column_stack([X[:, support], y]))[-1, -1] ** 2)
+
+
+def rank_exchanges(X: Array, y: Array, support: list[int]) -> Iterator[tuple[list[int], float]]:
+    """The supports that differ from `support` in one column, with their squared errors, rising."""
+    gains, _ = _exchange_gains(X, y, support)
+    errors = squared_error(X, y, support) - gains
+    for index in np.argsort(errors, axis=None):
+        place, column = divmod(int(index), X.shape[1])
+        if np.isinf(errors[place, column]):
+            return
+        yield [*support[:place], column, *support[place + 1 :]], float(errors[place, column])
+
+
 def _exchange_columns(
     X: Array, y: Array, support: list[int], floor: float
 ) -> tuple[list[int], int]:
     """`support` once no exchange of one column lowers the error, and its least useful column."""
     support = support.copy()
     for _ in range(X.shape[1]):
-        Q, R = np.linalg.qr(X[:, support])
-        inside = Q.T @ X
-        outside = X - Q @ inside
-        # Each row of `own` is the direction that is lost with one column of the support.
-        own = np.linalg.inv(R)
-        own /= np.linalg.norm(own, axis=1, keepdims=True)
-        lost, overlap = own @ (y @ Q), own @ inside
-        lengths = (outside**2).sum(axis=0) + overlap**2
-        gains = ((y - Q @ (y @ Q)) @ outside + lost[:, None] * overlap) ** 2
-        gains /= np.where(lengths > _DEPENDENT**2, lengths, np.inf)
-        gains[:, support] = 0
-        gains -= (1 + 1e-9) * lost[:, None] ** 2
+        gains, losses = _exchange_gains(X, y, support)
+        gains -= 1e-9 * losses[:, None]
         if gains.max() <= floor:
             break
         place, column = np.unravel_index(np.argmax(gains), gains.shape)
         support[place] = int(column)
-    return support, support[np.argmin(np.abs(lost))]
+    return support, support[np.argmin(losses)]
+
+
+def _exchange_gains(X: Array, y: Array, support: list[int]) -> tuple[Array, Array]:
+    """How the squared error changes with one column of `support`.
+
+    It falls by ``gains[i, j]`` if column j takes place i, and rises by ``losses[i]`` if that place
+    stays empty. The gain is −∞ for a column that adds nothing to the others.
+    """
+    Q, R = np.linalg.qr(X[:, support])
+    inside = Q.T @ X
+    outside = X - Q @ inside
+    # Each row of `own` is the direction that is lost with one column of the support.
+    own = np.linalg.inv(R)
+    own /= np.linalg.norm(own, axis=1, keepdims=True)
+    lost, overlap = own @ (y @ Q), own @ inside
+    lengths = (outside**2).sum(axis=0) + overlap**2
+    is_new = lengths > _DEPENDENT**2
+    is_new[:, support] = False
+    explained = ((y - Q @ (y @ Q)) @ outside + lost[:, None] * overlap) ** 2
+    gains = explained / np.where(is_new, lengths, 1.0) - lost[:, None] ** 2
+    return np.where(is_new, gains, -np.inf), lost**2
 
 
 def _triangle(X: Array) -> Array:
