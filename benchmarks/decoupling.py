@@ -39,10 +39,12 @@ RECOVERED = 1e-8
 
 
 def main(options: Options) -> None:
-    """Print the five tables."""
+    """Print the six tables."""
     print_table(["Exact case", "Branches", "Error"], _exact_rows())
     header = ["Tool", "Recovered of 100", "Of the 20 with one output and r > m", "Median CPU s"]
     print_table(header, _planted_rows())
+    header = ["Estimated from two branches", "Noise", "Two branches, of 10", "Most", "Median CPU s"]
+    print_table(header, _estimated_rows())
     header = ["Degree of the branches", "Step, CPU ms", "Forming the Jacobian, CPU ms", "Ratio"]
     print_table(header, map(_step_row, (3, 8)))
     print_table(["m = 30, r = 20, N = 20,000", "Error", "CPU s", "Peak MB"], _large_rows())
@@ -58,6 +60,28 @@ def planted_problem(seed: int) -> dn.DecoupledFunction:
     m, n, degree = rng.integers(2, 11), rng.integers(1, 6), rng.integers(3, 7)
     n, r = (1, m + rng.integers(1, 4)) if seed % 5 == 0 else (n, rng.integers(2, m + 4))
     return _random_map(m, n, r, degree, rng)
+
+
+def estimated_problem(seed: int, noise: float, lags: int = 2) -> tuple[dn.Model, dn.Model]:
+    """A model with two cubic branches, and the coupled cubic that is fitted to 1,500 samples of it.
+
+    Its input is white within ±1. The sensor's `noise` is relative to the output's spread.
+    """
+    rng, regressors = np.random.default_rng(seed), dn.Lags.of(lags, lags)
+    weight = np.where(regressors.is_output, 0.3, 1.0)
+    while True:
+        V = rng.normal(size=(len(weight), 2)) * weight[:, None]
+        curves = rng.choice([-1, 1], (2, 2)) * rng.uniform(0.1, 0.2, (2, 2))
+        branches = [[0, 0, *curve] for curve in curves]
+        A = [rng.uniform(-0.7, 0.7, len(weight)) * weight]
+        f = dn.DecoupledFunction(V / np.linalg.norm(V, axis=0), [[1, 1]], branches, A)
+        model, u = dn.Model(regressors, f), rng.uniform(-1, 1, 1500)
+        try:
+            y = model.simulate(u)
+        except dn.DivergenceError:
+            continue
+        record = dn.Record(u, y + noise * y.std() * rng.normal(size=len(y)))
+        return model, dn.fit_coupled(record, output_lags=lags, input_lags=lags)
 
 
 def _random_map(
@@ -82,6 +106,25 @@ def _exact_rows() -> Iterator[list[object]]:
     for number, f in enumerate(EXACT_CASES, start=1):
         found = dn.decouple(f.expand(), len(f.branches)).function
         yield [number, len(f.branches), _error(f, found)]
+
+
+def _estimated_rows() -> Iterator[list[object]]:
+    calls: dict[str, Callable[[dn.Model], dn.Decoupling]] = {
+        "The model": dn.decouple,
+        "Its polynomial, at the model's points": lambda model: dn.decouple(
+            model.function, points=model.sample_points(1000, 0)
+        ),
+        "Its polynomial, in the cube": lambda model: dn.decouple(model.function),
+    }
+    for name, call in calls.items():
+        for noise in 0.01, 0.1:
+            ranks, seconds = [], []
+            for seed in PLANTED_SEEDS[:10]:
+                coupled = estimated_problem(seed, noise)[1]
+                start = time.process_time()
+                ranks.append(len(call(coupled).function.branches))
+                seconds.append(time.process_time() - start)
+            yield [name, f"{noise:.0%}", ranks.count(2), max(ranks), float(np.median(seconds))]
 
 
 def _planted_rows() -> Iterator[list[object]]:

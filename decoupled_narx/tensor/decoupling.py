@@ -5,6 +5,7 @@
 f has m variables and n outputs, there are r branches, and the tensors hold N points.
 """
 
+import math
 from collections.abc import Sequence
 from numbers import Real
 from typing import Any
@@ -18,10 +19,11 @@ from decoupled_narx.base.limits import MAX_BRANCHES, MAX_PARAMETERS, check_limit
 from decoupled_narx.functions.basis import Basis
 from decoupled_narx.tensor.constrained import ConstrainedProblem
 from decoupled_narx.tensor.derivatives import NAMES
+from decoupled_narx.tensor.knee import count_generic_rank
 from decoupled_narx.tensor.readable import make_readable
 from decoupled_narx.tensor.result import Decoupling
 from decoupled_narx.tensor.sample import Sample
-from decoupled_narx.tensor.search import Search
+from decoupled_narx.tensor.search import EXACT_TOLERANCE, Search
 from decoupled_narx.tensor.sources import Source, read_source
 from decoupled_narx.tensor.unstructured import SOLVERS, Solver
 
@@ -64,7 +66,7 @@ def decouple(
     f : Polynomial, DecoupledFunction, SymPy expressions, fitted model or Derivatives
         The map. Expressions, one per output, must be polynomials unless `basis` is another.
     branches : int, optional
-        The number of branches; by default the fewest that meet `tolerance`.
+        The number of branches; by default the fewest that meet `tolerance`, or reach the knee.
     variables : sequence of sympy.Symbol, optional
         The variables in order; by default the symbols of the expressions, sorted by name.
     points : array_like of shape (N, m), optional
@@ -89,7 +91,9 @@ def decouple(
     tolerance : float, optional
         The relative error that decides the number of branches: by default 1e-8 for polynomial
         branches and 1e-2 for the others. A fitted model is not exact, so its default is a tenth of
-        the error without branches.
+        the error without branches. If no tolerance is given, a map that is not a formula may
+        carry noise, and the search also stops at a knee of error against rank: where one branch
+        at least halves the error, and the next three gain little.
     restarts : int, optional
         The most starts for one number of branches; by default 40, and fewer for large problems.
         An exact fit ends them.
@@ -141,11 +145,13 @@ def decouple(
     problem = ConstrainedProblem(sample.points, sample.targets, members, penalty)
     rng = np.random.default_rng([seed, 1])
     search = Search(sample, problem, constrained, solver, restarts, max_iterations, rng)
+    may_stop_at_knee = rank is None and tolerance is None and not source.formula
+    generic_rank = _generic_rank(source, members, sample) if may_stop_at_knee else None
     if rank is None:
         if tolerance is None:
             tolerance = _default_tolerance(source, basis, search)
         max_rank = min(_MAX_SEARCHED_RANK, MAX_PARAMETERS // per_branch)
-        best, curve = search.find_rank(tolerance, max_rank)
+        best, curve = search.find_rank(tolerance, max_rank, generic_rank)
     else:
         best, curve = search.fit_rank(rank)
     spare = 0 if rank is None else rank - best.rank
@@ -159,6 +165,8 @@ def decouple(
         order=max(orders),
         points=source.points,
         variables=source.variables,
+        at_knee=best.at_knee,
+        may_fit_noise=generic_rank is not None and best.rank >= generic_rank > 1,
     )
 
 
@@ -177,8 +185,15 @@ def _make_basis(family: Family, degree: int | None, knots: int | None, source: S
 
 def _default_tolerance(source: Source, family: Family, search: Search) -> float:
     if source.fitted:
-        return max(0.1 * search.fit_affine().error, 1e-8)
-    return 1e-8 if family == "polynomial" else 1e-2
+        return max(0.1 * search.fit_affine().error, EXACT_TOLERANCE)
+    return EXACT_TOLERANCE if family == "polynomial" else 1e-2
+
+
+def _generic_rank(source: Source, members: Basis, sample: Sample) -> float:
+    """The rank that fits any map of this size exactly; infinite if no rank does."""
+    if members.family != "polynomial" or source.degree is None or members.degree < source.degree:
+        return math.inf
+    return count_generic_rank(sample.points.shape[1], source.n_outputs, max(source.degree, 2))
 
 
 def _default_method(source: Source) -> str:

@@ -34,7 +34,7 @@ class Decoupling:
         were given, the relative error of the lowest derivative that was.
     status : Status
         Why the best start stopped. A search for the number of branches has converged if it met
-        the tolerance, and has reached its iteration limit if not.
+        the tolerance or found a knee, and has reached its iteration limit if not.
     history : tuple of float
         The relative error of the tensors before the best start's first step and after each,
         which a penalty on cancelling branches raises by a few percent.
@@ -48,6 +48,10 @@ class Decoupling:
         Where the map was fitted.
     variables : tuple or None
         The variables of a formula, in the order of the rows of V.
+    at_knee : bool
+        Whether the search stopped at the knee of `curve`, and took what is left for noise.
+    may_fit_noise : bool
+        Whether it found no knee, and went on to as many branches as fit any polynomial of the size.
     """
 
     function: DecoupledFunction
@@ -59,6 +63,8 @@ class Decoupling:
     order: int
     points: Array
     variables: tuple[Any, ...] | None = None
+    at_knee: bool = False
+    may_fit_noise: bool = False
 
     @cached_property
     def factors(self) -> CPTensor:
@@ -101,6 +107,13 @@ class Decoupling:
         used, bound = len(self.function.branches) - len(found.unused), found.uniqueness_bound
         if used > bound:
             notes.append(f"Past the uniqueness bound of {bound}: other branches may fit as well.")
+        if self.at_knee:
+            notes.append("Stopped at the knee: more branches gain little. Set tolerance to go on.")
+        if self.may_fit_noise:
+            notes.append(
+                "So many branches fit any polynomial of this size. If it was estimated from data, "
+                "pass its model, or the data's regressors as points."
+            )
         return notes
 
 

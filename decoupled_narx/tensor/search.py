@@ -8,10 +8,13 @@ from decoupled_narx.base.arrays import Array
 from decoupled_narx.functions.decoupled import DecoupledFunction
 from decoupled_narx.optimize.solver import Status
 from decoupled_narx.tensor.constrained import ConstrainedProblem
+from decoupled_narx.tensor.knee import LOOK_AHEAD, is_knee, is_steep
 from decoupled_narx.tensor.sample import Sample
 from decoupled_narx.tensor.starts import pencil_start, random_start
 from decoupled_narx.tensor.terms import Terms
 from decoupled_narx.tensor.unstructured import Solver, fit_unstructured
+
+EXACT_TOLERANCE = 1e-8  # a fit with no more relative error counts as exact
 
 _EXACT = 1e-10  # no other start could do better in any way that matters
 _MAX_STARTS = 40
@@ -24,6 +27,7 @@ _SAME_MINIMUM = 1.02  # a start ends like the best if its error is within this f
 _SAME_MINIMUM_UNCONVERGED = 2.0  # or within this one if it ran out of steps
 _PATIENCE = 3  # the rank stops growing once this many more branches
 _GAIN = 0.9  # leave more than this share of the error
+_MANY = 8  # an exact fit with fewer branches is kept: so short a curve cannot show that it is noise
 _CANCELLING = 10.0  # the branches' energy over that of their sum
 
 
@@ -35,6 +39,7 @@ class Candidate:
     error: float
     status: Status = Status.CONVERGED
     costs: tuple[float, ...] = ()
+    at_knee: bool = False
 
     @property
     def rank(self) -> int:
@@ -83,21 +88,80 @@ class Search:
         errors[best.rank] = best.error
         return best, errors
 
-    def find_rank(self, tolerance: float, max_rank: int) -> tuple[Candidate, dict[int, float]]:
+    def find_rank(
+        self, tolerance: float, max_rank: int, generic_rank: float | None = None
+    ) -> tuple[Candidate, dict[int, float]]:
         """The fit of the lowest rank that meets `tolerance`, and the error at each rank tried.
 
         Short fits add one branch at a time until the tolerance is met. Full multi-starts then
         lower the rank for as long as it stays met. If it is never met, the result is the lowest
         rank whose error is close to the least.
+
+        A map that may carry noise comes with its `generic_rank`, at which noise too is fitted
+        exactly. The search then pauses a few ranks past the least that an exact fit could have.
+        Unless the map has proved exact with fewer branches than that generic rank or `_MANY`, it
+        ends at the knee of error against rank, if there is one.
         """
         goal = max(tolerance, self.sample.rounding)
-        bound = self._rank_bound(goal)
         fits = [self.fit_affine()]  # by rank
+        if generic_rank is not None:
+            least_exact_rank = self._rank_bound(max(EXACT_TOLERANCE, self.sample.rounding))
+            fits = self._grow(fits, goal, min(least_exact_rank + LOOK_AHEAD, max_rank))
+            is_exact = self._is_exact(fits[-1]) and fits[-1].rank < max(generic_rank, _MANY)
+            if not is_exact and (found := self._find_knee(fits, generic_rank)):
+                return found
+        return self._choose_rank(self._grow(fits, goal, max_rank), goal)
+
+    def _grow(self, fits: list[Candidate], goal: float, max_rank: int) -> list[Candidate]:
+        """`fits` by rank, continued until they meet the `goal`, stall or reach `max_rank`."""
+        fits, bound = fits.copy(), self._rank_bound(goal)
         while fits[-1].error > goal and fits[-1].rank < max_rank and self.sample.targets:
-            rank = len(fits)
-            fits.append(self._add_branch(fits[-1], goal, may_meet_goal=rank >= bound))
-            if rank >= max(_PATIENCE, bound) and _has_stalled(fits):
+            if fits[-1].rank >= max(_PATIENCE, bound) and _has_stalled(fits):
                 break
+            fits.append(self._add_branch(fits[-1], goal, may_meet_goal=len(fits) >= bound))
+        return fits
+
+    def _find_knee(
+        self, rough: list[Candidate], generic_rank: float
+    ) -> tuple[Candidate, dict[int, float]] | None:
+        """The fit at the first knee below the last of the `rough` fits, and each rank's error.
+
+        A local minimum makes a step in the curve that looks like a knee, so each rank is fitted
+        again from a few starts. They have random numbers of their own, and so do not change what
+        the search goes on to find if there is no knee.
+        """
+        full = replace(self, rng=self.rng.spawn(1)[0])
+        short = replace(full, max_iterations=min(self.max_iterations, _STEPS_FROM_BOUND))
+        fits = rough[:1]
+        for rank in range(1, rough[-1].rank):
+            if rank + LOOK_AHEAD >= generic_rank:
+                break
+            fits = short._grow_with_restarts(fits, rank)
+            if not is_steep([fit.error for fit in fits], rank, generic_rank):
+                continue
+            fits = short._grow_with_restarts(fits, rank + LOOK_AHEAD)
+            if self._is_exact(fits[-1]):  # below the generic rank, so there is no noise
+                break
+            if is_knee([fit.error for fit in fits], rank, generic_rank):
+                best = full._multistart(rank, self._count_starts(rank), _EXACT, fits[rank])
+                best = replace(best, status=Status.CONVERGED, at_knee=True)
+                return best, {fit.rank: fit.error for fit in (*fits, best)}
+        return None
+
+    def _grow_with_restarts(self, fits: list[Candidate], rank: int) -> list[Candidate]:
+        """`fits` by rank, continued up to `rank` with the best of a few starts for each."""
+        fits = fits.copy()
+        while fits[-1].rank < rank:
+            grown = self._add_branch(fits[-1], _EXACT, may_meet_goal=False)
+            starts = min(self._count_starts(grown.rank), _EXTRA_STARTS)
+            fits.append(self._multistart(grown.rank, starts, _EXACT, grown))
+        return fits
+
+    def _choose_rank(
+        self, fits: list[Candidate], goal: float
+    ) -> tuple[Candidate, dict[int, float]]:
+        """The lowest rank that meets the `goal`, or else comes close to the best of `fits`."""
+        fits, bound = fits.copy(), self._rank_bound(goal)
         if fits[-1].error <= goal:
             best = fits[-1]
             for rank in reversed(range(max(bound, 1), best.rank)):
@@ -111,6 +175,9 @@ class Search:
             best = next(fit for fit in fits if _GAIN * fit.error <= least_error)
             best = replace(best, status=Status.ITERATION_LIMIT)
         return best, {fit.rank: fit.error for fit in (*fits, best)}
+
+    def _is_exact(self, fit: Candidate) -> bool:
+        return fit.error <= max(EXACT_TOLERANCE, self.sample.rounding)
 
     def _rank_bound(self, error: float) -> int:
         """A lower bound on the rank for `error`, with a margin as derivatives err more."""

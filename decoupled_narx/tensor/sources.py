@@ -28,7 +28,8 @@ _KINDS = "a Polynomial, a DecoupledFunction, SymPy expressions, a fitted model o
 class Source:
     """A map that can `evaluate` its derivatives of the known `orders` at `points`.
 
-    `degree` is None unless the map is known to be a polynomial. A `fitted` map carries noise.
+    `degree` is None unless the map is known to be a polynomial. A `fitted` map carries noise,
+    and a `formula` does not. Any other map may.
     """
 
     points: Array
@@ -38,6 +39,7 @@ class Source:
     degree: int | None = None
     variables: tuple[Any, ...] | None = None
     fitted: bool = False
+    formula: bool = False
 
     def derivative(self, order: int) -> Array:
         """The values (N, n), Jacobians (N, n, m) or Hessians (N, n, m, m), all finite."""
@@ -80,8 +82,11 @@ def read_source(
             z = _choose_points(points, np.zeros(len(variables)), seed)
             evaluate = partial(_differentiate, expressions, variables, z)
             orders = (0, 1) if _has_kinks(expressions) else (0, 1, 2)
-            return Source(z, evaluate, len(expressions), orders, variables=tuple(variables))
+            n = len(expressions)
+            return Source(z, evaluate, n, orders, variables=tuple(variables), formula=True)
         f = Polynomial.from_sympy(expressions, variables)
+        source = read_source(f, points, variables, polynomial=polynomial, seed=seed)
+        return replace(source, formula=True)
     z = _choose_points(points, f.center, seed)
     names = _check_names(variables, f.n_inputs)
     return Source(z, partial(derivative, f, z), f.n_outputs, degree=f.degree, variables=names)
