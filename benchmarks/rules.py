@@ -59,7 +59,7 @@ REMOVALS = {
     "A refit no longer than what was validated": Removal(
         {"selection.final_fit._SPLITS_OF_SHORT": math.inf}
     ),
-    "Taking out drift": Removal({"selection.plan.take_out_drift": lambda own, *_: (own, [])}),
+    "Cleaning": Removal(keywords={"clean": False}),
     "Wider ranges for cubics": Removal(
         {"fitting.stabilization._PRICE_OF_CUBICS": 1.01, "fitting.stabilization._MOST": 0}
     ),

@@ -70,6 +70,9 @@ def _lags_option(role: str, first: int, text: str) -> Decorator:
 @click.option("--shrinkage", type=float, help="Scales the pull towards a linear model; 0 for none.")
 @click.option("--prune", is_flag=True, help="Remove branches and lags that BIC does not warrant.")
 @click.option(
+    "--clean/--no-clean", default=None, help="Take out wild samples and drift; on by default."
+)
+@click.option(
     "--validation",
     type=EXISTING,
     multiple=True,

@@ -2,8 +2,8 @@
 
 The disturbance model is ``y = response to u + slope · (t − the record's middle)``. The response is
 a linear regression on quickly fading functions of u, which cannot make a ramp of their own. The
-slope counts if it stands clear of the errors, unless the plant is so slow that its ramp may be
-real. The marks of a slow plant are errors that linger, or that follow the inputs' distant past.
+slope counts if it stands clear of the errors, and of what an integrator could make of the
+inputs. Errors that linger, or follow the inputs' distant past, mark a plant whose ramp may be real.
 """
 
 from collections.abc import Sequence
@@ -51,7 +51,7 @@ def estimate_drift(records: Sequence[Record], dead_times: Sequence[int]) -> Arra
     u = linear[:, : len(dead_times)]
     known_terms = np.hstack([np.ones_like(time), linear, fade(np.hstack([u, _bend(u)]))])
 
-    lasting = _remember(u)
+    sums, lasting = _integrate(delayed[0]), _remember(u)
 
     slopes = np.zeros(y.shape[1])
     for output, own in enumerate(y.T):
@@ -61,7 +61,9 @@ def estimate_drift(records: Sequence[Record], dead_times: Sequence[int]) -> Arra
         weights = np.linalg.lstsq(np.hstack([time, known_terms])[rows], own[rows], 1e-7)[0]
         response = _standardize(known_terms @ weights[1:, None])
         terms = np.hstack([known_terms, fade(_bend(response))])
-        slopes[output] = _find_clear_slope(terms[rows], lasting[rows], time[rows, 0], own[rows])
+        slopes[output] = _find_clear_slope(
+            terms[rows], sums[rows], lasting[rows], time[rows, 0], own[rows]
+        )
     return slopes
 
 
@@ -69,6 +71,13 @@ def remove_drift(record: Record, slopes: Array) -> Record:
     """`record` without the ramps of these `slopes`, at the level that it has in its middle."""
     level = record.outputs - _centred_time(record) * slopes
     return replace(record, y=level.reshape(record.y.shape))
+
+
+def _integrate(inputs: Array) -> Array:
+    """The running sum of each input: from zero if it reaches that, and else from its mean."""
+    reaches_zero = (inputs.min(axis=0) <= 0) & (inputs.max(axis=0) >= 0)
+    rest = np.where(reaches_zero, 0, inputs.mean(axis=0))
+    return np.cumsum((inputs - rest) / output_scale(inputs), axis=0)
 
 
 def _remember(u: Array) -> Array:
@@ -80,7 +89,7 @@ def _remember(u: Array) -> Array:
     return np.column_stack([sums, lagged, *stops])
 
 
-def _find_clear_slope(terms: Array, lasting: Array, time: Array, y: Array) -> float:
+def _find_clear_slope(terms: Array, sums: Array, lasting: Array, time: Array, y: Array) -> float:
     """The weight of `time` in the regression of `y` on it and on `terms`, if that is clear."""
     new_time, new_y, *new_lasting = _leave(np.column_stack([time, y, lasting]), terms).T
     leverage = new_time @ new_time + 1e-300
@@ -92,9 +101,13 @@ def _find_clear_slope(terms: Array, lasting: Array, time: Array, y: Array) -> fl
     remembers = errors @ errors - np.sum(rest**2) > _SLOW * len(new_lasting) * noise
     if remembers or _MEMORIES * memory > len(y):
         return 0.0
-    is_clear = slope**2 * leverage > _STANDARD_ERRORS**2 * noise
+    own_time = _leave(time[:, None], np.hstack([terms, sums]))[:, 0]
+    own_leverage = own_time @ own_time + 1e-300
+    own_slope = own_time @ new_y / own_leverage
+    is_clear = own_slope**2 * own_leverage > _STANDARD_ERRORS**2 * noise
+    stays = abs(own_slope - slope) < abs(slope) / 2
     matters = abs(slope) * time.std() > max(_LEAST * errors.std(), 1e-3 * y.std())
-    return slope if is_clear and matters else 0.0
+    return slope if is_clear and stays and matters else 0.0
 
 
 def _lag(x: Array, pole: float) -> Array:

@@ -1,7 +1,7 @@
 """Wild samples: a sensor's spikes, and a logger's code for a missing value, such as −9999.
 
 A sample is wild if it is far off, and no other signal accounts for that. An output's spike after a
-spike of an input is a response, and so is an input's that the outputs follow.
+spike or a rare jump of an input is a response, and so is an input's that the outputs follow.
 """
 
 from dataclasses import replace
@@ -18,6 +18,7 @@ _USUAL = 0.98  # the quantile of the distances from that median which wild sampl
 _SPIKE, _BUMP = 6, 2  # multiples of that quantile: for a wild output, and for an input to excuse it
 _CODE = 20  # a code lies so many ranges of the other samples away from them
 _RESPONSE = 201  # samples within which an output answers an input
+_STEP_RESPONSE = 33  # and within which it may spike after a jump
 _FEWEST = 50  # samples that can tell what is usual
 
 
@@ -36,7 +37,9 @@ def remove_wild_samples(record: Record) -> tuple[Record, Indices]:
         codes = _is_code(column)
         if codes.any() and not _is_answered(codes, y):
             column[codes], is_wild = np.nan, is_wild | codes
-        is_excused |= _soon_after(_is_spike(interpolate(column[:, None])[:, 0], _BUMP))
+        filled = interpolate(column[:, None])[:, 0]
+        is_excused |= _soon_after(_is_spike(filled, _BUMP))
+        is_excused |= _soon_after(_is_rare_jump(filled), _STEP_RESPONSE) & ~is_code.any(axis=1)
     y[is_excused] = record.outputs[is_excused]
     is_wild |= is_far.any(axis=1) & ~is_excused
     if not is_wild.any():
@@ -50,6 +53,11 @@ def _is_spike(signal: Array, factor: float) -> Mask:
     distances = np.abs(signal - median_filter(signal, _WINDOW, mode="mirror"))
     lower, upper = np.quantile(signal, [1 - _USUAL, _USUAL])
     return distances > max(factor * np.quantile(distances, _USUAL), (upper - lower) / 2)
+
+
+def _is_rare_jump(signal: Array) -> Mask:
+    steps = np.abs(np.diff(signal, prepend=signal[0]))
+    return steps > _BUMP * np.quantile(steps, _USUAL)
 
 
 def _is_code(signal: Array) -> Mask:
@@ -71,5 +79,5 @@ def _is_answered(events: Mask, outputs: Array) -> bool:
     return bool((np.ptp(filled[after], axis=0) > 2 * np.ptp(filled[~after], axis=0)).any())
 
 
-def _soon_after(events: Mask) -> Mask:
-    return np.asarray(maximum_filter1d(events, _RESPONSE, mode="constant", origin=_RESPONSE // 2))
+def _soon_after(events: Mask, samples: int = _RESPONSE) -> Mask:
+    return np.asarray(maximum_filter1d(events, samples, mode="constant", origin=samples // 2))

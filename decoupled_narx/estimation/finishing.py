@@ -12,6 +12,7 @@ from decoupled_narx.fitting.pruning import prune_map
 from decoupled_narx.fitting.stabilization import stabilize
 from decoupled_narx.fitting.structure import Structure
 from decoupled_narx.fitting.training import Trained, Training
+from decoupled_narx.model.doubt import Doubt
 from decoupled_narx.narx import Model
 from decoupled_narx.selection.trials import Job
 
@@ -46,7 +47,7 @@ class Finisher:
             model = inherit_units(model, self.start)
         return model, trained, structure
 
-    def refit(self, job: Job) -> Model:
-        """The finished model of `job`, which is trained on all the records."""
+    def refit(self, job: Job, doubt: Doubt | None) -> Model:
+        """The finished model of `job`, which is trained on all the records, with its `doubt`."""
         model, _, _ = self.finish(job.train(self.records), job.structure)
-        return add_noise_levels(model, self.records)
+        return add_noise_levels(replace(model, doubt=doubt), self.records)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from decoupled_narx.base.arrays import magnitude, whole_number
+from decoupled_narx.base.arrays import magnitude, one_of, whole_number
 from decoupled_narx.base.choices import Family, Init, Loss
 from decoupled_narx.base.threads import single_threaded_blas
 from decoupled_narx.data.lags import LagSpec
@@ -47,6 +47,7 @@ def identify(
     shooting: int | bool | None = None,
     shrinkage: float = 1.0,
     prune: bool = False,
+    clean: bool = True,
     validation: Records | None = None,
     effort: float = 1.0,
     time_limit: float | None = None,
@@ -55,8 +56,6 @@ def identify(
     seed: int = 0,
 ) -> Fit:
     """Fit a decoupled model. Whatever is not given is chosen by held-out free-run error.
-
-    Wild samples and drift are taken out first, and `Fit.notes` says so.
 
     Parameters
     ----------
@@ -100,6 +99,8 @@ def identify(
         Multiplies the shrinkage towards the linear model that the data choose; 0 turns it off.
     prune : bool
         Whether to remove, at the end, the branches and regressors that BIC does not warrant.
+    clean : bool
+        Whether to leave out wild samples and take off drift. `Fit.notes` tells of any.
     validation : Record or list of Record, optional
         Records to choose on, in place of held-out blocks. The last fit uses them too.
     effort : float
@@ -128,6 +129,8 @@ def identify(
     array([0.462])
     """
     began = time.time()
+    for name, switch in ("rate_independent", rate_independent), ("clean", clean):
+        one_of(switch, name, (True, False))
     if rate_independent:
         records, validation = _drop_time(records), validation and _drop_time(validation)
     given = init.matched(records) if isinstance(init, Model) else as_records(records)
@@ -159,7 +162,7 @@ def identify(
     rng = np.random.default_rng(whole_number(seed, "seed"))
     effort = magnitude(effort, "effort", zero=False)
 
-    plan = make_plan(given, own, space, effort)
+    plan = make_plan(given, own, space, effort, clean)
     finisher = Finisher(plan.records, how, prune, init if isinstance(init, Model) else None)
     workers = pool(n_jobs, processes=plan.has_many_small_fits and limit > _START_UP)
     with single_threaded_blas(), workers, progress_bar(progress) as bar:

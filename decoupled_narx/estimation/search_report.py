@@ -16,6 +16,7 @@ from decoupled_narx.fitting.objective import FREE_RUN
 from decoupled_narx.model.doubt import Doubt, Rival
 from decoupled_narx.narx import Model
 from decoupled_narx.selection.contest import STEPS, Contender, Contest, list_merits, rank
+from decoupled_narx.selection.plan import Plan
 from decoupled_narx.selection.space import Space
 
 _LOST = 0.8  # a relative error that explains next to nothing
@@ -44,14 +45,12 @@ def add_search_report(
     if coupled:
         validation["coupled"] = coupled_error
     allowed = [c for c in everyone if space.allows(c.structure) and math.isfinite(c.error)]
-    model, ahead = fit.model, plan.splits[0].ahead
-    if not ahead:
-        model = replace(model, doubt=_gather_doubt(chosen, allowed))
+    model = replace(fit.model, doubt=_gather_doubt(chosen, allowed, plan))
     return replace(
         fit,
         model=model,
         validation=validation,
-        held_out="one-step" if ahead else "free-run",
+        held_out="one-step" if plan.splits[0].ahead else "free-run",
         candidates=tuple(_as_trial(c, c is chosen) for c in everyone),
         alternatives=tuple(_list_alternatives(model, chosen, allowed, contest, finisher)),
         reason=_explain(chosen, allowed),
@@ -76,7 +75,10 @@ def _explain(chosen: Contender, allowed: Sequence[Contender]) -> str:
         f"{accurate.structure.n_parameters} parameters) lost"
     )
     if accurate.score.risk >= chosen.score.risk:
-        return f"{opening}, since its fits disagree more on a new input: its risk is higher."
+        cause = "its fits disagree more on a new input"
+        if accurate.score.training_error > math.hypot(accurate.error, accurate.score.disagreement):
+            cause = "its free run is worse on the training samples"
+        return f"{opening}, since {cause}: its risk is higher."
     merits = [m for m in list_merits(chosen.structure) if m not in list_merits(accurate.structure)]
     if chosen.score.size < accurate.score.size:
         merits.insert(0, "smaller")
@@ -107,7 +109,8 @@ def _list_alternatives(
         elif own.error < least:
             origin = own.outcomes[0].result
             job = contest.job(own.entry, origin and replace(origin, initial_states=None), STEPS)
-            make = partial(finisher.refit, replace(job, how=replace(job.how, monitor=None)))
+            job = replace(job, how=replace(job.how, monitor=None))
+            make = partial(finisher.refit, job, _gather_doubt(own, allowed, contest.plan))
             yield Alternative(str(structure), structure.n_parameters, own.error, False, make)
         least = min(least, own.error)
 
@@ -116,10 +119,13 @@ def _same(model: Model) -> Model:
     return model
 
 
-def _gather_doubt(chosen: Contender, allowed: Sequence[Contender]) -> Doubt | None:
-    """The held-out errors, with the maps of two splits and of the best on other lags as rivals."""
+def _gather_doubt(chosen: Contender, allowed: Sequence[Contender], plan: Plan) -> Doubt | None:
+    """The held-out errors, with the maps of two splits and of the best on other lags as rivals.
+
+    Any drift is added back to the errors, since the next experiment may drift too.
+    """
     errors = [outcome.errors for outcome in chosen.outcomes if outcome.errors is not None]
-    if not errors:
+    if not errors or plan.splits[0].ahead:
         return None
     by_lags = {chosen.structure.lags: chosen}
     for contender in rank(allowed):
@@ -131,7 +137,9 @@ def _gather_doubt(chosen: Contender, allowed: Sequence[Contender]) -> Doubt | No
     rivals = [
         Rival(own.structure.lags, outcome.levelled) for own, outcome in maps if outcome.levelled
     ]
-    return Doubt.of(np.vstack(errors), tuple(rivals))
+    held_out = np.vstack(errors)
+    ramp = np.linspace(-0.5, 0.5, len(held_out))[:, None] * plan.drift
+    return Doubt.of(held_out + ramp, tuple(rivals))
 
 
 def _remark(chosen: Contender, contest: Contest, space: Space) -> Iterator[str]:

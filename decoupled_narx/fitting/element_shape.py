@@ -23,10 +23,16 @@ _NEAR = 0.1  # of the width of an input's range
 
 
 def find_origin(records: Sequence[Record], driver: int) -> float:
-    """Where the input `driver` rests when virgin: at zero if it comes near, else in its middle."""
+    """Where the input `driver` rests when virgin: at zero if it comes near, else in its middle.
+
+    Records that all start near a middle which is not zero are from a sensor that was not zeroed.
+    """
     lower, upper = find_range(records, driver)
-    margin = _NEAR * (upper - lower)
-    return 0.0 if lower - margin <= 0 <= upper + margin else (lower + upper) / 2
+    middle, margin = (lower + upper) / 2, _NEAR * (upper - lower)
+    starts = np.array([record.inputs[0, driver] for record in records])
+    if abs(middle) > margin and (np.abs(starts - middle) <= margin).all():
+        return float(starts.mean())
+    return 0.0 if lower - margin <= 0 <= upper + margin else middle
 
 
 def find_range(records: Sequence[Record], driver: int) -> tuple[float, float]:

@@ -20,22 +20,26 @@ _ROWS = 20_000
 
 
 def fit_passive(records: Sequence[Record], lags: Lags) -> DecoupledFunction:
-    """The affine map on `lags`, which have no feedback. Only the elements' signs are tied."""
+    """The affine map on `lags`, which have no feedback. Elements and viscosity share a sign."""
     segments = ONE_STEP.segments(records, lags)
     rows = segments.sample(_ROWS)
     z, targets = segments.regressors(rows), segments.targets[rows]
     mean, spread = z.mean(axis=0), output_scale(z)
+    drivers = [lags.input_columns.start + element.input for element in lags.elements]
+    is_viscous = np.isin(lags.channel, drivers) & (lags.delay > 0)
+    spread[is_viscous] *= -1  # u(t-1) enters the speed u(t) − u(t-1) with a minus
+    is_tied = np.append(lags.is_memory | is_viscous, False)
     standard = np.column_stack([(z - mean) / spread, np.ones(len(z))])
-    weights = np.array([_solve(standard, y, lags) for y in targets.T])
+    weights = np.array([_solve(standard, y, is_tied) for y in targets.T])
     A = weights[:, :-1] / spread
     return DecoupledFunction.affine(A, weights[:, -1] - A @ mean)
 
 
-def _solve(z: Array, y: Array, lags: Lags) -> Array:
+def _solve(z: Array, y: Array, is_tied: Mask) -> Array:
     """The weights of `z`, whose last column is a constant. The free ones are projected out."""
     from scipy.optimize import nnls  # slow to load, and many fits never need it
 
-    known, is_tied = ~np.isnan(y), np.append(lags.is_memory, False)
+    known = ~np.isnan(y)
     free, others = z[known][:, ~is_tied], np.column_stack([z[known][:, is_tied], y[known]])
     through_free = np.linalg.lstsq(free, others)[0]
     triangle = np.asarray(np.linalg.qr(others - free @ through_free, mode="r"))

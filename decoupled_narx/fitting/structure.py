@@ -107,9 +107,9 @@ class Structure:
         by rescaling them.
         """
         if self.is_passive:
-            return self._train_once(
-                fit_passive(records, self.lags), records, how.limit(0), False, None
-            )
+            f = fit_passive(records, self.lags)
+            solved = self._train_once(f, records, how.limit(0), False, None)
+            return replace(solved, status=Status.CONVERGED)
         if not self.lags.states or f.kind == "coupled" or shooting:
             return self._train_once(f, records, how, shooting, initial_states)
         trained = self._train_once(f, records, how.limit(_REFRESH), shooting, initial_states)

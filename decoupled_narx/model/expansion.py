@@ -17,6 +17,7 @@ def expand[AnyModel: Definition](model: AnyModel, tolerance: float) -> AnyModel:
     if f.kind == "coupled":
         return model
     polynomial = f.expand(natural_origin(model))
+    model = replace(model, doubt=None)  # the held-out errors were those of branches with tails
     if coverage is None:
         return replace(model, function=polynomial)
     z = model.sample_points(_CHECKED_POINTS)

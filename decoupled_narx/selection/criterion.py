@@ -26,8 +26,8 @@ from decoupled_narx.data.statistics import rms
 
 _ROUNDING = 1e-9  # relative errors below this are all as good
 _STRETCHES = 12  # over all the splits
-_MOST_ERROR = 0.05  # models that differ widely, stretch by stretch, are not therefore tied
-_LEAST_ERROR = 0.01  # of the standard error: no smaller gain is worth twice the parameters
+_MOST_SE = 0.05  # models that differ widely, stretch by stretch, are not therefore tied
+_LEAST_SE = 0.01  # no smaller gain is worth twice the parameters
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,9 +58,9 @@ class Score:
         ratios = np.log(own / others)
         ratios = np.nanmean(ratios[~np.isnan(ratios).all(axis=1)], axis=1)
         if len(ratios) < 2:
-            return _LEAST_ERROR
+            return _LEAST_SE
         spread = ratios.std(ddof=1) / math.sqrt(len(ratios))
-        return float(np.clip(spread, _LEAST_ERROR, _MOST_ERROR))
+        return float(np.clip(spread, _LEAST_SE, _MOST_SE))
 
     def margin(self, other: Score) -> float:
         """By how much this model beats `other`: the left side of the rule minus the right."""

@@ -8,9 +8,17 @@ from decoupled_narx.data.lags import Lags
 from decoupled_narx.data.record import Record
 from decoupled_narx.data.statistics import spread_of
 from decoupled_narx.optimize.equations import solve_gram
+from decoupled_narx.selection.space import Space
 from decoupled_narx.simulation.segments import one_step
 
 _LONGEST, _ORDER, _ROWS = 200, 4, 6000
+
+
+def find_dead_times(records: Sequence[Record], space: Space) -> tuple[int, ...]:
+    """For each input, the first of the lags that the user gave, or else its estimated delay."""
+    if space.inputs is None:
+        return estimate_dead_times(records)
+    return tuple(min(own, default=0) for own in space.inputs)
 
 
 def estimate_dead_times(records: Sequence[Record]) -> tuple[int, ...]:

@@ -13,8 +13,8 @@ from decoupled_narx.selection.space import Space
 _RANKS = 1, 2, 3, 4, 6, 8  # at which a given coupled model is decoupled
 
 
-def propose_linear(space: Space, plan: Plan) -> list[list[Entry]]:
-    """Series of growing linear models, which are the baseline and tell orders and dead times."""
+def propose_plain(space: Space, plan: Plan) -> list[list[Entry]]:
+    """Series of growing models without branches: the baseline, which tells orders and delays."""
     series: list[list[Structure]] = []
     if space.start:
         return []
@@ -22,15 +22,17 @@ def propose_linear(space: Space, plan: Plan) -> list[list[Entry]]:
         series += lag_family.propose_linear(space, plan)
     if space.states != 0:
         series += state_family.propose_linear(space, plan)
+    if plan.banks:
+        series += [[structure] for structure in memory_family.propose_sums(space, plan)]
     return [_as_entries(own) for own in dict.fromkeys(map(tuple, series))]
 
 
-def propose_memory(space: Space, plan: Plan, linear: Sequence[Contender]) -> list[list[Entry]]:
-    """The models with memory elements and no branches, given the `linear` ones in rank."""
-    if not plan.banks:
+def propose_mixed(plan: Plan, plain: Sequence[Contender]) -> list[list[Entry]]:
+    """The best linear one of the `plain` models in rank, with memory elements added."""
+    linear = [contender.structure for contender in plain if contender.structure.is_linear]
+    if not plan.banks or not linear:
         return []
-    structures = memory_family.propose_linear(space, plan, linear[0].structure)
-    return [[entry] for entry in _as_entries(structures)]
+    return [[Entry(memory_family.add_stops(linear[0], plan))]]
 
 
 def propose_branches(space: Space, plan: Plan, plain: Sequence[Contender]) -> list[Entry]:

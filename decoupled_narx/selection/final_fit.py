@@ -33,7 +33,11 @@ def refit_chosen(contest: Contest, space: Space) -> tuple[Contender, Trained]:
 def _choose_contender(contest: Contest, space: Space) -> Contender:
     """The one that the criterion chooses, among those with branches if the user asked for some."""
     everyone = contest.contenders
-    allowed = [c for c in everyone if space.allows(c.structure)] or everyone
+    allowed = [c for c in everyone if space.allows(c.structure)]
+    if not allowed:  # there was no time for branches
+        allowed = [c for c in everyone if c.structure.lags.elements or not space.hysteresis]
+    if not allowed:
+        raise ValueError("there are too few samples for a model with memory elements")
     fitted = [c for c in allowed if any(outcome.result for outcome in c.outcomes)]
     if not fitted:
         raise ValueError(f"no model could be fitted: {allowed[0].failure}")
@@ -53,8 +57,7 @@ def _fit_all_data(contest: Contest, chosen: Contender) -> Trained:
     distance on the probe from the median of the validated maps. So a refit that strays from what
     was validated is not kept.
 
-    Records so short that they took several splits can be overfitted, so there training stops after
-    as many steps as were validated.
+    With several splits, training stops after as many steps as were validated.
     """
     plan, structure = contest.plan, chosen.structure
     records, (split, *_) = plan.records, plan.splits

@@ -11,19 +11,20 @@ from decoupled_narx.selection.plan import Plan
 from decoupled_narx.selection.space import Move, Space
 
 
-def propose_linear(space: Space, plan: Plan, dynamic: Structure) -> Iterator[Structure]:
-    """Classical Bouc-Wen and a sum of stops, also with viscosity, on each input and on all.
-
-    Stops also join the lags or states of the best `dynamic` model without them.
-    """
+def propose_sums(space: Space, plan: Plan) -> Iterator[Structure]:
+    """Classical Bouc-Wen and a sum of stops, also with viscosity, on each input and on all."""
     static, viscous = space.lags(0, 0), space.lags(0, 1)
     groups = [(bank,) for bank in plan.banks] + [plan.banks]
     for banks in groups:
         stops = _stops(banks, MANY_STOPS)
         for base, elements in (static, _shapes(banks)), (static, stops), (viscous, stops):
             lags = _with_elements(base, elements)
-            yield Structure(lags, space.objectives[0], is_passive=not lags.is_computed.any())
-    yield replace(dynamic, lags=_with_elements(dynamic.lags, _stops(plan.banks, FEW_STOPS)))
+            yield Structure(lags, space.objectives[0], is_passive=can_be_passive(lags))
+
+
+def add_stops(dynamic: Structure, plan: Plan) -> Structure:
+    """The `dynamic` model with stops beside its lags or states."""
+    return replace(dynamic, lags=_with_elements(dynamic.lags, _stops(plan.banks, FEW_STOPS)))
 
 
 def propose_shapes(space: Space, plan: Plan, linear: list[Structure]) -> Iterator[Structure]:
@@ -64,6 +65,12 @@ def propose_moves(now: Structure, space: Space, plan: Plan) -> Iterator[Move]:
     if not now.lags.is_computed.any():
         lags = space.admit(replace(now.lags, outputs=((1,),) * space.n_outputs))
         yield "creep", replace(now, lags=lags, is_passive=now.is_passive and lags == now.lags)
+
+
+def can_be_passive(lags: Lags) -> bool:
+    """Whether weights of one sign prove dissipation: no feedback, and no past but the last step."""
+    is_undelayed = not lags.delay[lags.is_memory].any()
+    return is_undelayed and lags.longest <= 1 and not lags.is_computed.any()
 
 
 def _with_elements(lags: Lags, elements: Sequence[Element]) -> Lags:

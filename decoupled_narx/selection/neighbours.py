@@ -22,7 +22,7 @@ def propose_neighbours(head: Contender, space: Space, plan: Plan) -> list[Entry]
     """
     now = head.structure
     sources = (
-        _change_map(now, space),
+        _change_map(now, space, plan),
         memory_family.propose_moves(now, space, plan),
         state_family.propose_moves(now, space),
         lag_family.propose_moves(now, space),
@@ -31,14 +31,15 @@ def propose_neighbours(head: Contender, space: Space, plan: Plan) -> list[Entry]
     names: dict[Structure, str] = {}
     for turn in zip_longest(*changes):
         for name, structure in filter(None, turn):
-            names.setdefault(structure, name)
+            if not structure.is_passive or memory_family.can_be_passive(structure.lags):
+                names.setdefault(structure, name)
     entries = [Entry(structure, head, move=name) for structure, name in names.items()]
     if not head.has_converged:
         entries.insert(2, Entry(now, head, move="more steps"))
     return entries
 
 
-def _change_map(now: Structure, space: Space) -> Iterator[Move]:
+def _change_map(now: Structure, space: Space, plan: Plan) -> Iterator[Move]:
     """Other branches, shrinkage or loss."""
     family = space.family(now.basis.family)
     if now.branches:
@@ -51,7 +52,7 @@ def _change_map(now: Structure, space: Space) -> Iterator[Move]:
             yield "fewer branches", replace(now, branches=now.branches - 1 - now.branches // 5)
         if _CUBIC in space.bases:
             yield "cubics", replace(now, basis=_CUBIC)
-    if now.regularization < _MOST_REGULARIZATION and not now.is_passive:
+    if plan.holds_out and now.regularization < _MOST_REGULARIZATION and not now.is_passive:
         yield "more shrinkage", replace(now, regularization=4 * now.regularization)
     if now.lags.is_output.any():
         for objective in space.objectives:

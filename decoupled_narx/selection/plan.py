@@ -9,8 +9,8 @@ from decoupled_narx.base.arrays import Array
 from decoupled_narx.data.excerpts import take_excerpts
 from decoupled_narx.data.record import Record
 from decoupled_narx.data.statistics import output_scale, relative_steps
-from decoupled_narx.selection.cleaning import take_out_drift, take_out_wild_samples
-from decoupled_narx.selection.delays import estimate_dead_times
+from decoupled_narx.selection.cleaning import Cleaned, clean_records
+from decoupled_narx.selection.delays import find_dead_times
 from decoupled_narx.selection.memory_bank import Bank, locate_starts, make_banks
 from decoupled_narx.selection.probe import make_probe
 from decoupled_narx.selection.readiness import (
@@ -56,6 +56,8 @@ class Plan:
     has_many_small_fits : bool
     dead_times, slow_outputs : tuple of int
         The delay of each input, and the outputs that may integrate.
+    drift : ndarray of shape (n,) or float
+        By how much the ramp that was taken off each output rose over a record.
     banks : tuple of Bank
         What memory elements are made from; none if there are to be none.
     notes : tuple of str
@@ -73,22 +75,23 @@ class Plan:
     has_many_small_fits: bool
     dead_times: tuple[int, ...]
     slow_outputs: tuple[int, ...]
+    drift: Array | float
     banks: tuple[Bank, ...]
     notes: tuple[str, ...]
 
 
 def make_plan(
-    given: Sequence[Record], validation: Sequence[Record], space: Space, effort: float
+    given: Sequence[Record], validation: Sequence[Record], space: Space, effort: float, clean: bool
 ) -> Plan:
     """Prepare the `given` records, and any for `validation`, to search `space` with `effort`."""
     check_records(given, space.smallest)
-    cleaned, notes = take_out_wild_samples(given, "record")
-    validation, validation_notes = take_out_wild_samples(validation, "validation record")
-    cleaned = order_records(cleaned)
-    dead_times = _find_dead_times(cleaned, space)
-    cleaned, drift_notes = take_out_drift(cleaned, space, dead_times)
-    records, period_notes = average_records(cleaned, space.smallest)
-    notes += validation_notes + drift_notes + period_notes
+    cleaned, notes = Cleaned(order_records(given)), []
+    if clean:
+        cleaned = clean_records(given, space, "record")
+        others = clean_records(validation, space, "validation record")
+        validation, notes = others.records, [*cleaned.notes, *others.notes]
+    records, period_notes = average_records(cleaned.records, space.smallest)
+    notes += period_notes
     banks = () if space.hysteresis is False else make_banks(records)
     if space.hysteresis and not banks:
         raise ValueError("memory elements follow an input, but every input is constant")
@@ -113,7 +116,7 @@ def make_plan(
     has_small_fits = space.is_open and space.branches != 0 and len(splits) > 1
     return Plan(
         records=[*records, *validation],
-        unaveraged=[*cleaned, *validation],
+        unaveraged=[*cleaned.records, *validation],
         splits=splits,
         holds_out=holds_out,
         probe=probe,
@@ -122,17 +125,12 @@ def make_plan(
         effort=effort,
         starts=max(round(effort * starts), 2),
         has_many_small_fits=has_small_fits and effort >= 0.5,
-        dead_times=dead_times,
+        dead_times=find_dead_times(cleaned.records, space),
+        drift=cleaned.rises,
         slow_outputs=tuple(np.flatnonzero(relative_steps(records) < _SLOW).tolist()),
         banks=banks,
         notes=tuple(notes),
     )
-
-
-def _find_dead_times(records: Sequence[Record], space: Space) -> tuple[int, ...]:
-    if space.inputs is None:
-        return estimate_dead_times(records)
-    return tuple(min(own, default=0) for own in space.inputs)
 
 
 def _split(
@@ -141,7 +139,7 @@ def _split(
     """The splits, and whether they score on other samples than they train on."""
     smallest, longest_lag = space.smallest, space.lags(space.widest, space.widest).longest
     lead = min(longest_lag + _STATE_SAMPLES, max(map(len, records)) // 8)
-    lead = max(lead, smallest.lags.longest + smallest.lags.states)
+    lead = max(lead, smallest.lags.longest + smallest.lags.states, 1)
     if validation:
         return [split_off(records, validation, validation_lead(validation, smallest, lead))], True
     if space.is_open or len(space.objectives) > 1:

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from decoupled_narx.selection.contest import Contender, Contest, Entry, rank
-from decoupled_narx.selection.families import propose_branches, propose_linear, propose_memory
+from decoupled_narx.selection.families import propose_branches, propose_mixed, propose_plain
 from decoupled_narx.selection.neighbours import propose_neighbours
 from decoupled_narx.selection.space import Space
 
@@ -22,8 +22,8 @@ _PROGRESS = 0.01  # the least margin over a line's head that counts
 
 def search(contest: Contest, space: Space) -> None:
     """Search `space`; the `contest` keeps what is found."""
-    plain = _try_series(contest, propose_linear(space, contest.plan))
-    plain = rank(plain + _try_series(contest, propose_memory(space, contest.plan, plain)))
+    plain = _try_series(contest, propose_plain(space, contest.plan))
+    plain = rank(plain + _try_series(contest, propose_mixed(contest.plan, plain)))
     heads = _open_lines(contest, propose_branches(space, contest.plan, plain), space.needs_branches)
     heads += [contender for contender in plain if space.allows(contender.structure)][:1]
     lines = [_Line(head) for head in heads if math.isfinite(head.error)]

@@ -1,7 +1,7 @@
 """Splitting records into samples to train on and samples to score on.
 
 A model is scored as it will be used: by one unbroken free run from the start of a record. Only the
-samples that training did not see count. Where there are three records or more, whole ones are
+samples that training did not see count. Where no record is too large to spare, whole ones are
 held out, since stretches of one experiment resemble each other more than the next one will.
 """
 

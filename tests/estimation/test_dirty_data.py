@@ -67,6 +67,45 @@ def test_rare_but_real_peaks_stay(seed):
         assert len(remove_wild_samples(dn.Record(1.0 * u, y + noise))[1]) == 0
 
 
+def test_a_sharp_response_to_a_rare_step_stays():
+    u = np.repeat(np.tile([0.0, 1], 3), 200)
+    y = lfilter([1, -1], [1, -0.5], u) + 0.005 * np.random.default_rng(0).normal(size=len(u))
+    assert len(remove_wild_samples(dn.Record(u, y))[1]) == 0
+    y[[203, 500]] = -9999
+    assert remove_wild_samples(dn.Record(u, y))[1].tolist() == [203, 500]
+
+
+@pytest.mark.parametrize("pole", [1, 0.9995, 0.998, 0.99])
+@pytest.mark.parametrize("noise", [0.002, 0.025])
+def test_the_rise_in_a_step_test_is_no_drift(pole, noise):
+    time = np.arange(1200)
+    for u in 1.0 * (time >= 100), 1.0 * (time // 200), 1.0 * (time // 20 % 2):
+        y = lfilter([0, 0.01], [1, -pole], u)
+        y += noise * np.ptp(y) * np.random.default_rng(0).normal(size=len(u))
+        assert not estimate_drift([dn.Record(u, y)], [0]).any()
+
+
+def drifting(seed):
+    rng = np.random.default_rng(seed)
+    u = rng.normal(size=1000)
+    y = lfilter([0, 1], [1, -0.5], u) + np.linspace(-1, 1, 1000) + 0.05 * rng.normal(size=1000)
+    return dn.Record(u, y)
+
+
+def test_validation_records_lose_their_drift_too_and_the_band_allows_for_it():
+    fit = dn.identify(drifting(0), validation=drifting(1), effort=0.1, n_jobs=1)
+    assert fit.validation["chosen"] < 0.06 and "over a validation record" in str(fit)
+    band, y = dn.analysis.prediction_band(fit.model, drifting(2).u), drifting(2).y
+    assert np.mean((band.lower <= y) & (y <= band.upper)) > 0.9
+
+
+def test_cleaning_can_be_turned_off():
+    given = {"output_lags": 1, "input_lags": [1], "branches": 0, "loss": "simulation"}
+    cleaned, raw = (dn.identify(drifting(0), **given, clean=clean) for clean in (True, False))
+    assert cleaned.notes and not raw.notes
+    assert cleaned.history[-1] < 0.06 < 0.3 < raw.history[-1]
+
+
 def test_drift_is_taken_off_and_named():
     u, y = signals()
     fit = dn.identify(dn.Record(u, y + np.linspace(-0.5, 0.5, len(y)) * y.std()), **BRIEF)

@@ -5,6 +5,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import decoupled_narx as dn
+from decoupled_narx.fitting.passive import fit_passive
+from decoupled_narx.fitting.symmetry import add_mirror_images
 
 BRIEF = {"effort": 0.3, "n_jobs": 1}
 
@@ -104,6 +106,33 @@ def test_viscosity_comes_beside_the_memory():
     assert not model.is_rate_independent and error(model, other, damper(other)) < 0.05
 
 
+def test_a_dissipative_model_has_no_negative_viscosity():
+    x = irregular()
+    record = measured(x, sliders(x) - 3 * np.diff(x, prepend=x[0]))
+    lags = dn.Lags.of(0, 1, elements=[dn.memory.Stop(width) for width in (0.2, 0.7, 1.8)])
+    assert fit_passive([record], lags).A[0, 1] == 0
+    record = measured(x, sliders(x) + 3 * np.diff(x, prepend=x[0]))
+    assert fit_passive([record], lags).A[0, 1] == pytest.approx(-3, rel=0.1)
+
+
+def test_a_displacement_sensor_need_not_be_zeroed():
+    x, other = growing_cycles(), irregular(seed=1)
+    model = dn.identify(measured(x + 2, sliders(x)), hysteresis=True, branches=0, n_jobs=1).model
+    assert error(model, other + 2, sliders(other)) < 0.03
+
+
+def test_memory_that_was_asked_for_is_there_however_short_the_time():
+    x = growing_cycles()
+    assert dn.identify(measured(x, spring(x)), hysteresis=True, time_limit=1e-9).model.lags.elements
+
+
+@pytest.mark.parametrize("samples", [5, 7])
+def test_a_few_samples_give_a_static_model(samples):
+    x = np.arange(samples, dtype=float)
+    model = dn.identify(dn.Record(x, 3 * x + 1), rate_independent=True, **BRIEF).model
+    assert_allclose(model.simulate(x), 3 * x + 1, atol=1e-3)
+
+
 def test_a_coil_current_scales_the_loop():
     def damper(u):
         return sliders(u[:, 0]) * (1 + 0.5 * u[:, 1])
@@ -139,8 +168,6 @@ def test_elements_join_given_states():
 
 
 def test_a_load_cell_with_an_offset_keeps_its_symmetry():
-    from decoupled_narx.fitting.symmetry import add_mirror_images
-
     x = growing_cycles()
     lags = dn.Lags.of(0, 0, elements=[dn.memory.Stop(width) for width in (0.2, 0.7, 1.8)])
     _, mirror = add_mirror_images([dn.Record(x, sliders(x) + 7)[100:]], lags)

@@ -64,6 +64,7 @@ def test_alternatives_run_from_small_to_accurate(fit):
     for own in alternatives:
         error = dn.rmse(NEW.y, own.model.simulate(NEW.u)) / RECORD.y.std()
         assert error == pytest.approx(own.error, rel=0.3)
+        assert share_within(dn.analysis.prediction_band(own.model, NEW.u), NEW.y) > 0.9
 
 
 def test_the_summary_says_why_the_chosen_model_won(fit):
