@@ -55,19 +55,10 @@ REMOVALS = {
     "The price of size": Removal(_score_with(size=1)),
     "Merits": Removal(_score_with(merits=0)),
     "No more risk than linear": Removal({"selection.final_fit._keep_up_with_linear": list}),
-    "Fresh starts in the refit": Removal({"selection.final_fit._FRESH_STARTS": 0}),
     "A refit no longer than what was validated": Removal(
         {"selection.final_fit._SPLITS_OF_SHORT": math.inf}
     ),
     "Cleaning": Removal(keywords={"clean": False}),
-    "Wider ranges for cubics": Removal(
-        {"fitting.stabilization._PRICE_OF_CUBICS": 1.01, "fitting.stabilization._MOST": 0}
-    ),
-    "Observers for slow outputs": Removal({"starts.continuation._SLOW_GAINS": ()}, trains=True),
-    "The prior on first states": Removal(
-        {"fitting.state_prior.StatePrior._stiffness": lambda prior, _: 0 * prior.weights},
-        trains=True,
-    ),
     "The margin on shrinkage": Removal({"fitting.shrinkage._MARGIN": 1}, trains=True),
 }
 

@@ -30,7 +30,8 @@ results = {kind: planted_model(kind, inputs=2, outputs=2).simulate(u) for kind i
 results["far in the tails"] = planted_model("tanh").simulate(1e4 * u[:, 0])
 results["two vectors of branches"] = planted_model(branches=20).simulate(u[:, 0])
 record = planted_record(planted_model(branches=1), 120, noise=0.01)
-fit = dn.identify(record, output_lags=2, input_lags=2, branches=1, degree=3, n_jobs=1)
+given = {"output_lags": 2, "input_lags": 2, "branches": 1, "degree": 3, "loss": "simulation"}
+fit = dn.identify(record, **given, effort=0.2, n_jobs=1)
 results["fit"] = fit.model.simulate(record)
 print(json.dumps({name: y.tolist() for name, y in results.items()}))
 """

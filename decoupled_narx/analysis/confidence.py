@@ -154,7 +154,8 @@ def _deviation(quantity: Callable[[Array], Array], theta: Array, root: Array) ->
     axes, sizes, _ = np.linalg.svd(root, full_matrices=False)
     variance = np.zeros(np.shape(quantity(theta)))
     for step, size in zip(_STEP * axes.T, sizes, strict=True):
-        variance += ((quantity(theta + step) - quantity(theta - step)) * size / (2 * _STEP)) ** 2
+        change = np.abs(quantity(theta + step) - quantity(theta - step))  # poles are complex
+        variance += (change * size / (2 * _STEP)) ** 2
     return np.sqrt(variance)
 
 

@@ -33,11 +33,20 @@ def check_output(
     `sources`, which the command reads, is never replaced.
     """
     try:
-        if path.exists():
+        if _exists(path):
             _check_replaceable(path, kind, sources, force)
         probe_folder(path.resolve().parent)
-    except (OSError, RuntimeError) as error:  # RuntimeError: links that form a loop
-        raise ValueError(f"cannot write {path}: {getattr(error, 'strerror', error)}") from None
+    except OSError as error:
+        raise ValueError(f"cannot write {path}: {error.strerror}") from None
+
+
+def _exists(path: Path) -> bool:
+    """Unlike `Path.exists`, this raises for a name that is too long, or links that form a loop."""
+    try:
+        path.stat()
+    except FileNotFoundError:
+        return False
+    return True
 
 
 def _check_replaceable(path: Path, kind: Kind, sources: Iterable[Path | None], force: bool) -> None:

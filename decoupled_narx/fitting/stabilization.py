@@ -37,9 +37,7 @@ _STEPS = 10  # of training after a change to the tails; four times as many for t
 
 # The factors by which the training error may rise, so that ...
 _PRICE_OF_REACH = 1.01  # polynomials hold over all the data
-_PRICE_OF_CUBICS = 1.05  # cubics do
 _PRICE_OF_STABILITY = 1.25  # the linear part is stable
-_MOST = 0.95  # of the samples
 
 
 def stabilize(
@@ -64,23 +62,17 @@ def stabilize(
     return f, trained
 
 
-def level_tails(
-    f: DecoupledFunction, seen: Segments, covered: float = math.inf
-) -> DecoupledFunction:
+def level_tails(f: DecoupledFunction, seen: Segments, *, widen: bool = False) -> DecoupledFunction:
     """`f` with tails that level off past the regressors on `seen`.
 
-    Polynomials hold only as far as the data support them. One whose range has `covered` that share
-    of the samples holds so far even if training had its tails begin earlier.
+    Polynomials hold only as far as the data support them. If they are to `widen`, they hold so far
+    even if training had their tails begin earlier.
     """
     if not f.branches or f.branches[0].family == "tanh":
         return f
     z = seen.regressors(seen.sample(4000))
-    x, (lower, upper) = z @ f.V, np.transpose([g.range for g in f.branches])
-    widen = np.mean((lower <= x) & (x <= upper), axis=0) >= covered
-    f = replace(
-        f,
-        branches=tuple(map(_end_branch, f.branches, find_extremes(seen, f.V), widen, strict=True)),
-    )
+    x, pairs = z @ f.V, zip(f.branches, find_extremes(seen, f.V), strict=True)
+    f = replace(f, branches=tuple(_end_branch(g, extremes, widen) for g, extremes in pairs))
     g = f.branch_values(z)
     spread = np.where(x.std(axis=0) > 0, x.std(axis=0), 1)
     slopes = np.mean((x - x.mean(axis=0)) * g, axis=0) / spread**2
@@ -113,32 +105,25 @@ def excess_radii(A: Array, lags: Lags, *, predictor: bool = False) -> tuple[Arra
 def _widen_polynomials(
     trained: Trained, structure: Structure, records: Sequence[Record], how: Training
 ) -> tuple[DecoupledFunction, Trained]:
-    """Let polynomials hold over all the data and somewhat beyond, unless that costs accuracy.
-
-    Cubics hold furthest, so more is paid for them, and one that serves as a kink may stay narrow.
-    """
-    basis = structure.basis
-    if not structure.branches or basis.family != "polynomial":
+    """Let polynomials hold over all the data and somewhat beyond, unless that costs accuracy."""
+    if not structure.branches or structure.basis.family != "polynomial":
         return _finish_tails(trained), trained
-    seen = trained.seen
-    price, shares = (_PRICE_OF_CUBICS, [0, _MOST]) if basis.degree <= 3 else (_PRICE_OF_REACH, [0])
-    for covered in shares:
-        wide = _finish_tails(trained, covered)
-        done = run(pack(wide), seen)
-        errors = trained.problem.errors(done)[seen.active]
-        error = np.sqrt(np.nanmean(errors**2)) if done.diverged is None else np.inf
-        if error <= 1.001 * trained.error:
-            return wide, trained
-        if error <= 2 * trained.error:
-            again = structure.train(wide, records, how, False, trained.initial_states)
-            if again.error <= price * trained.error:
-                return _finish_tails(again), again.after(trained)
+    seen, wide = trained.seen, _finish_tails(trained, widen=True)
+    done = run(pack(wide), seen)
+    errors = trained.problem.errors(done)[seen.active]
+    error = np.sqrt(np.nanmean(errors**2)) if done.diverged is None else np.inf
+    if error <= 1.001 * trained.error:
+        return wide, trained
+    if error <= 2 * trained.error:
+        again = structure.train(wide, records, how, False, trained.initial_states)
+        if again.error <= _PRICE_OF_REACH * trained.error:
+            return _finish_tails(again), again.after(trained)
     return _finish_tails(trained), trained
 
 
-def _finish_tails(trained: Trained, covered: float = math.inf) -> DecoupledFunction:
+def _finish_tails(trained: Trained, *, widen: bool = False) -> DecoupledFunction:
     seen = trained.seen
-    f = level_tails(trained.decoupled, seen, covered)
+    f = level_tails(trained.decoupled, seen, widen=widen)
     return f.canonical(seen.regressors(seen.sample(2000)))
 
 

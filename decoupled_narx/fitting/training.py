@@ -10,7 +10,6 @@ from decoupled_narx.base.arrays import Array
 from decoupled_narx.data.lags import Lags
 from decoupled_narx.fitting.parameterization import MapParameters
 from decoupled_narx.fitting.shrinkage import Shrinkage
-from decoupled_narx.fitting.state_prior import StatePrior
 from decoupled_narx.functions.decoupled import DecoupledFunction, StaticMap
 from decoupled_narx.optimize.equations import (
     BorderedEquations,
@@ -156,8 +155,7 @@ def train(error: SquaredError, parameters: MapParameters, x: Array, how: Trainin
         equations = start.linearize()
         if not equations.is_finite:
             return diverged
-        prior = StatePrior.of(error)
-        problem = _PenalizedError(error, parameters, how.constraint, prior, equations, np.zeros(p))
+        problem = _PenalizedError(error, parameters, how.constraint, equations, np.zeros(p))
         x = problem.fit_states(start)
         del start  # it holds a whole run
         x, status, damping = _train_in_rounds(problem, x, how)
@@ -219,10 +217,9 @@ class _PenalizedError:
     error: SquaredError
     parameters: MapParameters
     constraint: Constraint | None
-    state_prior: StatePrior
     latest: BorderedEquations
     weights: Array
-    cost: float = 0.0  # the size of the error, against which the constraint and the states weigh
+    cost: float = 0.0  # the size of the error, against which the constraint weighs
     history: list[float] = field(default_factory=list)
 
     @cached_property
@@ -235,15 +232,14 @@ class _PenalizedError:
 
     def fit_states(self, start: Point) -> Array:
         """The unknowns of `start` after a step in the states, which would mislead θ if far off."""
-        p, x = len(self.parameters), start.x
-        moved = x + self.state_prior.add_to(self.latest, x[p:], start.cost).local_step()
-        return moved if self.error(moved).cost < start.cost else x
+        moved = start.x + self.latest.local_step()
+        return moved if self.error(moved).cost < start.cost else start.x
 
     def __call__(self, x: Array) -> Point:
         p, weights = len(self.parameters), self.weights
         if self.n_separable:
             x = self._solve_linear_part(x)
-        point, theta, states = self.error(x), x[:p], x[p:]
+        point, theta = self.error(x), x[:p]
         violations, slopes = self._violations(theta)
 
         def linearize() -> BorderedEquations:
@@ -257,11 +253,9 @@ class _PenalizedError:
             metric[: self.n_separable] = 0
             if len(slopes):
                 gram += slopes.T @ slopes
-            equations = self.state_prior.add_to(equations, states, self.cost)
             return replace(equations, shared=NormalEquations(gram, gradient, metric))
 
         penalty = weights @ theta**2 + violations @ violations
-        penalty += self.state_prior.cost(states, self.cost)
         return Point(x, float(point.cost + penalty), linearize)
 
     def _solve_linear_part(self, x: Array) -> Array:

@@ -19,7 +19,6 @@ from decoupled_narx.selection.trials import Job, Origin
 
 _MOST_STEPS = 120
 _SHARE = 0.3  # of the search's budget
-_FRESH_STARTS = 2
 _SPLITS_OF_SHORT = 2  # records that take so many can be overfitted
 _TOLERANCE = 2e-5
 
@@ -68,7 +67,7 @@ def _fit_all_data(contest: Contest, chosen: Contender) -> Trained:
     if len(plan.splits) >= _SPLITS_OF_SHORT:
         steps = min(steps, chosen.steps)
 
-    def train(origins: Sequence[Origin | None], steps: int) -> list[Trained]:
+    def train(origins: Sequence[Origin], steps: int) -> list[Trained]:
         jobs = [contest.job(chosen.entry, origin, max(steps, 2)) for origin in origins]
         jobs = [replace(job, how=replace(job.how, tolerance=_TOLERANCE)) for job in jobs]
         return contest.each(_train, [(job, records) for job in jobs])
@@ -91,8 +90,6 @@ def _fit_all_data(contest: Contest, chosen: Contender) -> Trained:
 
     first = min(STEPS, round(steps))
     started = train([replace(result, initial_states=None) for result in results], first)
-    if structure.lags.states and plan.probe and not contest.clock():
-        started += train([None] * _FRESH_STARTS, 3 * STEPS)  # all the data may show a better basin
     best = min(started, key=risk)
     if not math.isfinite(best.error):
         raise ValueError(

@@ -19,7 +19,7 @@ from decoupled_narx.simulation.squared_error import SquaredError
 
 _STEPS, _HIDDEN_STEPS = 3, 12  # measured outputs are a close guess, and a mean state is not
 _LONG_RUN = 200  # samples; a much shorter run understates the states' spread
-HIDDEN_PRECISION = 0.25  # a hidden state lies within about two of its spreads from the guess
+_HIDDEN_PRECISION = 0.25  # a hidden state lies within about two of its spreads from the guess
 
 
 def estimate_initial_states(
@@ -116,7 +116,7 @@ class _WithPrior:
 
     def __call__(self, states: Array) -> Point:
         point, count = self.error(states), self.error.segments.count
-        weights = np.where(self.error.is_measured, 0.0, HIDDEN_PRECISION / count)
+        weights = np.where(self.error.is_measured, 0.0, _HIDDEN_PRECISION / count)
         factor = np.exp(weights @ states**2)
 
         def linearize() -> BorderedEquations:

@@ -91,10 +91,6 @@ class SquaredError:
         """Which of the unknowns after θ are outputs, and not hidden states."""
         return self._state_cells.is_measured
 
-    def at_measured_states(self, values: Array) -> Array:
-        """The entries of `values` (rows, n) in whose places the measured states lie."""
-        return values.take(self._state_cells.in_outputs)
-
     def run(self, x: Array) -> Run:
         """The recursion at the unknowns `x`."""
         p, cells = len(x) - self.n_states, self._state_cells

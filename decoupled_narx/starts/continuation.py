@@ -15,7 +15,6 @@ from decoupled_narx.base.arrays import Array
 from decoupled_narx.base.choices import Init
 from decoupled_narx.data.lags import Lags
 from decoupled_narx.data.record import Record
-from decoupled_narx.data.statistics import relative_steps
 from decoupled_narx.fitting.objective import ONE_STEP
 from decoupled_narx.fitting.structure import Structure
 from decoupled_narx.fitting.training import Trained, Training, step_work
@@ -30,7 +29,6 @@ from decoupled_narx.starts.tensor import tensor_start
 
 _BRIEF = 8  # steps for each stage
 _GAINS = 0.3, 0.1  # of the observer, in the stages that lead to the free run
-_SLOW_GAINS = 0.02, 0.004  # further ones, for outputs that change by less than this a sample
 
 
 @dataclass
@@ -136,10 +134,6 @@ class Continuation:
     def _rng(self) -> np.random.Generator:
         return np.random.default_rng(self.seed)
 
-    @cached_property
-    def _slowest_change(self) -> float:
-        return float(relative_steps(self.records).min())
-
     def _segments(self, f: DecoupledFunction, structure: Structure) -> Segments:
         """The segments on which `f` runs in `structure`, from their initial states."""
         segments = structure.objective.segments(self.records, structure.lags)
@@ -161,5 +155,4 @@ class Continuation:
         objective = target.objective
         if objective.loss != "simulation" or target.lags.states or not target.lags.is_output.any():
             return []
-        gains = *_GAINS, *(gain for gain in _SLOW_GAINS if self._slowest_change < gain)
-        return [replace(target, objective=replace(objective, observer_gain=g)) for g in gains]
+        return [replace(target, objective=replace(objective, observer_gain=g)) for g in _GAINS]

@@ -168,7 +168,7 @@ def standardized_errors(pole, data_sets):
     probe = np.random.default_rng(1).normal(size=60)
 
     def poles(model):
-        return np.sort(np.linalg.eigvals(model.function.jacobian(rest(model))[:2, :2]))
+        return np.sort(np.linalg.eigvals(model.function.jacobian(rest(model))[:2, :2]).real)
 
     def rest(model):
         z = np.zeros(3)

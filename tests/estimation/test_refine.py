@@ -95,20 +95,6 @@ def test_a_start_that_sensor_noise_has_bent_is_mended_for_the_free_run():
     assert dn.score(dn.refine(one_step, train).model, test).fit["displacement"] > 95
 
 
-def test_a_cubic_holds_past_the_data_beside_a_branch_that_is_a_kink():
-    def plant(u):
-        return u[:, :1] ** 3 + 0.3 * np.abs(u[:, 1:])
-
-    rng = np.random.default_rng(0)
-    u = rng.normal(0, 0.3, (2000, 2))
-    branches = [dn.Branch([0, 0, 0, 1], 0, 0.97, 1.0), dn.Branch([0, 0, 0.01], 0, 0.05, 1.0)]
-    f = dn.DecoupledFunction(np.eye(2), [[1, 1]], branches)
-    start = dn.Model(dn.Lags.of(0, 0, n_inputs=2), f)
-    model = dn.refine(start, dn.Record(u, plant(u) + rng.normal(0, 0.01, (2000, 1)))).model
-    np.testing.assert_allclose(model.simulate(1.4 * u), plant(1.4 * u), atol=0.05)
-    assert min(np.ptp(branch.range) for branch in model.function.branches) < 0.5
-
-
 def test_the_iteration_limit_holds():
     model = two_branches("tanh", 0)
     fit = dn.refine(disturbed(model), dn.Record(U, model.simulate(U)), max_iterations=2)
