@@ -55,9 +55,7 @@ REMOVALS = {
     "The price of size": Removal(_score_with(size=1)),
     "Merits": Removal(_score_with(merits=0)),
     "No more risk than linear": Removal({"selection.final_fit._keep_up_with_linear": list}),
-    "A refit no longer than what was validated": Removal(
-        {"selection.final_fit._SPLITS_OF_SHORT": math.inf}
-    ),
+    "A refit no longer than what was validated": Removal({"selection.plan.Plan.is_short": False}),
     "Cleaning": Removal(keywords={"clean": False}),
     "The margin on shrinkage": Removal({"fitting.shrinkage._MARGIN": 1}, trains=True),
 }

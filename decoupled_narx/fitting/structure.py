@@ -74,10 +74,10 @@ class Structure:
         return self.branches == 0 and not self.lags.elements
 
     @property
-    def family(self) -> Literal["lags", "integrators", "states", "memory"]:
-        """What holds the model's memory: the first that it has of elements, states and so on."""
+    def family(self) -> Literal["lags", "integrators", "states", "memory", "mixed"]:
+        """What holds the model's memory. Elements beside any feedback make it mixed."""
         if self.lags.elements:
-            return "memory"
+            return "mixed" if self.lags.is_computed.any() else "memory"
         if self.lags.states:
             return "states"
         return "integrators" if self.integrators else "lags"

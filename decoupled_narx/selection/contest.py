@@ -40,12 +40,16 @@ class Entry:
 
 @dataclass(frozen=True, eq=False)
 class Contender:
-    """An entry with its `outcomes` on every split, after so many `steps` in its own structure."""
+    """An entry with its `outcomes` on every split, after so many `steps` in its own structure.
+
+    `scale` and `novelty` are those of the plan.
+    """
 
     entry: Entry
     outcomes: Sequence[Outcome]
     steps: int
     scale: Array
+    novelty: float
 
     @property
     def structure(self) -> Structure:
@@ -75,7 +79,9 @@ class Contender:
             own.on_the_way / self.scale for own in self.outcomes if own.on_the_way is not None
         ]
         merits = len(list_merits(self.structure))
-        return Score(splits, size, float(disagreement), merits, average_errors(passed))
+        return Score(
+            splits, size, self.novelty * float(disagreement), merits, average_errors(passed)
+        )
 
     @property
     def responses(self) -> list[Array]:
@@ -143,7 +149,15 @@ class Contest(Runner):
         for entry in entries:
             goes_on = entry.parent and entry.parent.structure == entry.structure
             total = steps + entry.parent.steps if entry.parent and goes_on else steps
-            new.append(Contender(entry, [next(outcomes) for _ in splits], total, self.plan.scale))
+            new.append(
+                Contender(
+                    entry,
+                    [next(outcomes) for _ in splits],
+                    total,
+                    self.plan.scale,
+                    self.plan.novelty,
+                )
+            )
         self.contenders += new
         work = sum(outcome.work for contender in new for outcome in contender.outcomes)
         self.count([contender.error for contender in new], work)

@@ -44,7 +44,7 @@ def propose_branches(space: Space, plan: Plan, plain: Sequence[Contender]) -> li
     shapes = []
     for family in dict.fromkeys(contender.structure.family for contender in plain):
         members = [c.structure for c in plain if c.structure.family == family]
-        if family == "memory":
+        if family in ("memory", "mixed"):
             shapes.append(memory_family.propose_shapes(space, plan, members))
         elif space.hysteresis:
             continue
@@ -100,8 +100,8 @@ def _from_given_model(space: Space) -> Iterator[Entry]:
 def _first_bases(space: Space, family: str = "lags") -> list[tuple[Basis, int]]:
     """A modest member of each allowed family, with the number of branches to begin with."""
     wanted = [(Basis("spline", knots=7), 2), (Basis("polynomial", 3), 3), (Basis("tanh"), 4)]
-    if family == "memory":  # loops saturate
-        wanted = [wanted[2], wanted[0], wanted[1]]
+    if family in ("memory", "mixed"):  # loops saturate
+        wanted.reverse()
     found = []
     for basis, branches in wanted:
         if allowed := space.family(basis.family):

@@ -19,7 +19,6 @@ from decoupled_narx.selection.trials import Job, Origin
 
 _MOST_STEPS = 120
 _SHARE = 0.3  # of the search's budget
-_SPLITS_OF_SHORT = 2  # records that take so many can be overfitted
 _TOLERANCE = 2e-5
 
 
@@ -56,7 +55,7 @@ def _fit_all_data(contest: Contest, chosen: Contender) -> Trained:
     distance on the probe from the median of the validated maps. So a refit that strays from what
     was validated is not kept.
 
-    With several splits, training stops after as many steps as were validated.
+    Short records can be overfitted, so there training stops after as many steps as were validated.
     """
     plan, structure = contest.plan, chosen.structure
     records, (split, *_) = plan.records, plan.splits
@@ -64,7 +63,7 @@ def _fit_all_data(contest: Contest, chosen: Contender) -> Trained:
     results = [outcome.result for outcome in chosen.outcomes if outcome.result]
     one_step = step_work(structure.lags, sum(map(len, records)), structure.n_parameters)
     steps = min(_MOST_STEPS * plan.effort, _SHARE * plan.budget / one_step)
-    if len(plan.splits) >= _SPLITS_OF_SHORT:
+    if plan.probe and plan.is_short:
         steps = min(steps, chosen.steps)
 
     def train(origins: Sequence[Origin], steps: int) -> list[Trained]:
@@ -86,7 +85,9 @@ def _fit_all_data(contest: Contest, chosen: Contender) -> Trained:
             if plan.probe is None:
                 return error
             response = plan.probe.errors(f, structure.lags) / plan.scale
-        return math.hypot(error, distances_from_median([response, *chosen.responses])[0])
+        return math.hypot(
+            error, plan.novelty * distances_from_median([response, *chosen.responses])[0]
+        )
 
     first = min(STEPS, round(steps))
     started = train([replace(result, initial_states=None) for result in results], first)

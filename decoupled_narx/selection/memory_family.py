@@ -36,7 +36,7 @@ def propose_shapes(space: Space, plan: Plan, linear: list[Structure]) -> Iterato
     base = space.lags(0, 0) if linear[0].is_passive else best.lags
     banks = _banks_in(best, plan)
     shapes, stops, peaks = _shapes(banks), _stops(banks, FEW_STOPS), _peaks(banks)
-    for elements in shapes, shapes + stops + peaks, stops, shapes + peaks:
+    for elements in shapes + stops, shapes + peaks, shapes, shapes + stops + peaks:
         # Peaks add much freedom, so the prior of symmetry comes with them.
         is_symmetric = peaks[0] in elements and base.longest == 0
         yield replace(best, lags=_with_elements(base, elements), is_symmetric=is_symmetric)

@@ -47,6 +47,8 @@ class Plan:
         False if the splits score on their own training data.
     probe : Split or None
         The new input on which the models of several splits are compared.
+    novelty : float
+        How much the probe counts. A long record has shown most of what the next one will hold.
     scale : ndarray of shape (n,)
         The outputs' spread.
     budget, effort : float
@@ -68,6 +70,7 @@ class Plan:
     splits: list[Split]
     holds_out: bool
     probe: Split | None
+    novelty: float
     scale: Array
     budget: float
     effort: float
@@ -78,6 +81,11 @@ class Plan:
     drift: Array | float
     banks: tuple[Bank, ...]
     notes: tuple[str, ...]
+
+    @property
+    def is_short(self) -> bool:
+        """Whether the probe counts in full, since no record is long."""
+        return self.novelty == 1
 
 
 def make_plan(
@@ -120,6 +128,7 @@ def make_plan(
         splits=splits,
         holds_out=holds_out,
         probe=probe,
+        novelty=min(_SPLIT_SAMPLES / max(map(len, records)), 1),
         scale=output_scale(outputs),
         budget=effort * work,
         effort=effort,
@@ -144,8 +153,7 @@ def _split(
         return [split_off(records, validation, validation_lead(validation, smallest, lead))], True
     if space.is_open or len(space.objectives) > 1:
         samples = sum(map(len, records))
-        least = 2 if samples < _SPLIT_SAMPLES * 1.5 or len(records) > 2 else 1
-        splits = make_splits(records, max(round(_SPLIT_SAMPLES / samples), least), lead)
+        splits = make_splits(records, max(round(_SPLIT_SAMPLES / samples), 2), lead)
         if usable := [split for split in splits if can_train(split.training, split.runs, smallest)]:
             return usable, True
     return [split_off(records, records, lead)], False

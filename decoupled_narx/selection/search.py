@@ -17,6 +17,7 @@ from decoupled_narx.selection.space import Space
 _OPENING = 0.55  # of the budget, for the candidates that start from the data alone
 _WIDTHS = 4, 2, 1  # how many lines climb in each round
 _BEHIND = 1.6  # a line with this many times the risk of the best will not catch up
+_HOPE = 0.04  # what a kind of move is expected to gain, before it has been tried
 _PROGRESS = 0.01  # the least margin over a line's head that counts
 
 
@@ -93,7 +94,7 @@ class _Line:
         """Up to `count` untried neighbours, by what each kind of move last gained."""
         entries = propose_neighbours(self.head, space, contest.plan)
         entries = [e for e in entries if e.move not in self.tried and contest.affords(e.structure)]
-        entries = sorted(entries, key=lambda entry: -self.gains.get(entry.move, _PROGRESS))[:count]
+        entries = sorted(entries, key=lambda entry: -self.gains.get(entry.move, _HOPE))[:count]
         self.tried.update(entry.move for entry in entries)
         return entries
 

@@ -133,6 +133,19 @@ def test_a_few_samples_give_a_static_model(samples):
     assert_allclose(model.simulate(x), 3 * x + 1, atol=1e-3)
 
 
+def test_a_loop_that_saturates_is_found_with_nothing_set():
+    def flux(field):  # a lag explains more of this than any plain sum of stops does
+        return np.arctan(
+            field
+            - 0.5 * dn.memory.Stop(0.4).follow(field)
+            - 0.3 * dn.memory.Stop(1.0).follow(field)
+        )
+
+    field, other = growing_cycles(), irregular(seed=1)
+    model = dn.identify(measured(field, flux(field)), effort=0.5, n_jobs=1).model
+    assert error(model, other, flux(other)) < 0.05
+
+
 def test_a_coil_current_scales_the_loop():
     def damper(u):
         return sliders(u[:, 0]) * (1 + 0.5 * u[:, 1])
