@@ -51,11 +51,9 @@ def _keep_up_with_linear(contenders: list[Contender]) -> list[Contender]:
 def _fit_all_data(contest: Contest, chosen: Contender) -> Trained:
     """Train from the map of each split, and go on with the one of the least risk.
 
-    The risk is ``√(e² + d²)``. e is the error on all the data, run as a user would, and d is the
-    distance on the probe from the median of the validated maps. So a refit that strays from what
-    was validated is not kept.
-
-    Short records can be overfitted, so there training stops after as many steps as were validated.
+    The risk is the error e on all the data, run as a user would. Short records can be overfitted,
+    so there it is ``√(e² + d²)``, with d the distance on the probe from the median of the validated
+    maps, and training stops after as many steps as were validated.
     """
     plan, structure = contest.plan, chosen.structure
     records, (split, *_) = plan.records, plan.splits
@@ -63,7 +61,8 @@ def _fit_all_data(contest: Contest, chosen: Contender) -> Trained:
     results = [outcome.result for outcome in chosen.outcomes if outcome.result]
     one_step = step_work(structure.lags, sum(map(len, records)), structure.n_parameters)
     steps = min(_MOST_STEPS * plan.effort, _SHARE * plan.budget / one_step)
-    if plan.probe and plan.is_short:
+    probe = plan.probe if plan.is_short else None
+    if probe:
         steps = min(steps, chosen.steps)
 
     def train(origins: Sequence[Origin], steps: int) -> list[Trained]:
@@ -82,12 +81,10 @@ def _fit_all_data(contest: Contest, chosen: Contender) -> Trained:
         with np.errstate(all="ignore"):
             f = level_tails(trained.decoupled, trained.seen)
             error = average_errors([rms(everything.errors(f, structure.lags)) / plan.scale])
-            if plan.probe is None:
+            if probe is None:
                 return error
-            response = plan.probe.errors(f, structure.lags) / plan.scale
-        return math.hypot(
-            error, plan.novelty * distances_from_median([response, *chosen.responses])[0]
-        )
+            response = probe.errors(f, structure.lags) / plan.scale
+        return math.hypot(error, distances_from_median([response, *chosen.responses])[0])
 
     first = min(STEPS, round(steps))
     started = train([replace(result, initial_states=None) for result in results], first)

@@ -153,7 +153,8 @@ def _split(
         return [split_off(records, validation, validation_lead(validation, smallest, lead))], True
     if space.is_open or len(space.objectives) > 1:
         samples = sum(map(len, records))
-        splits = make_splits(records, max(round(_SPLIT_SAMPLES / samples), 2), lead)
+        least = 2 if space.is_open else 1  # two fits can disagree; a loss is chosen without that
+        splits = make_splits(records, max(round(_SPLIT_SAMPLES / samples), least), lead)
         if usable := [split for split in splits if can_train(split.training, split.runs, smallest)]:
             return usable, True
     return [split_off(records, records, lead)], False
