@@ -25,7 +25,7 @@ _TOLERANCE = 2e-5
 def refit_chosen(contest: Contest, space: Space) -> tuple[Contender, Trained]:
     """The contender that the criterion chooses, and its training on all the data."""
     chosen = _choose_contender(contest, space)
-    return chosen, _fit_all_data(contest, chosen)
+    return chosen, _fit_all_data(contest, chosen, space)
 
 
 def _choose_contender(contest: Contest, space: Space) -> Contender:
@@ -48,12 +48,12 @@ def _keep_up_with_linear(contenders: list[Contender]) -> list[Contender]:
     return [c for c in contenders if c.structure.is_linear or c.score.risk <= linear]
 
 
-def _fit_all_data(contest: Contest, chosen: Contender) -> Trained:
+def _fit_all_data(contest: Contest, chosen: Contender, space: Space) -> Trained:
     """Train from the map of each split, and go on with the one of the least risk.
 
     The risk is the error e on all the data, run as a user would. Short records can be overfitted,
     so there it is ``√(e² + d²)``, with d the distance on the probe from the median of the validated
-    maps, and training stops after as many steps as were validated.
+    maps, and a structure that was searched for takes as many steps as were validated.
     """
     plan, structure = contest.plan, chosen.structure
     records, (split, *_) = plan.records, plan.splits
@@ -62,7 +62,7 @@ def _fit_all_data(contest: Contest, chosen: Contender) -> Trained:
     one_step = step_work(structure.lags, sum(map(len, records)), structure.n_parameters)
     steps = min(_MOST_STEPS * plan.effort, _SHARE * plan.budget / one_step)
     probe = plan.probe if plan.is_short else None
-    if probe:
+    if probe and space.is_open:
         steps = min(steps, chosen.steps)
 
     def train(origins: Sequence[Origin], steps: int) -> list[Trained]:

@@ -26,6 +26,8 @@ def search(contest: Contest, space: Space) -> None:
     plain = _try_series(contest, propose_plain(space, contest.plan))
     plain = rank(plain + _try_series(contest, propose_mixed(contest.plan, plain)))
     heads = _open_lines(contest, propose_branches(space, contest.plan, plain), space.needs_branches)
+    if not space.is_open:  # the refit goes on from the best start
+        return
     heads += [contender for contender in plain if space.allows(contender.structure)][:1]
     lines = [_Line(head) for head in heads if math.isfinite(head.error)]
     for round_, width in enumerate(_WIDTHS):
