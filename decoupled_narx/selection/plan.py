@@ -118,7 +118,7 @@ def make_plan(
 
     outputs = np.vstack([record.outputs for record in records])
     work = min(_LEAST_WORK + outputs.size / _SAMPLES_PER_WORK, _MOST_WORK)
-    if space.hysteresis:  # only one of the three families is searched
+    if space.hysteresis or (space.states and space.branches == 0):  # little is left to choose
         work = min(work, 1.5 * _LEAST_WORK)
     starts = _OPEN_STARTS if space.states is None else _GIVEN_STARTS
     has_small_fits = space.is_open and space.branches != 0 and len(splits) > 1
