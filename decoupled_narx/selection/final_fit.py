@@ -70,11 +70,6 @@ def _fit_all_data(contest: Contest, chosen: Contender, space: Space) -> Trained:
         jobs = [replace(job, how=replace(job.how, tolerance=_TOLERANCE)) for job in jobs]
         return contest.each(_train, [(job, records) for job in jobs])
 
-    def advance(leaders: list[Trained], steps: int) -> list[Trained]:
-        origins = [Origin(structure, own.function, own.initial_states) for own in leaders]
-        pairs = zip(train(origins, steps), leaders, strict=True)
-        return [later.after(earlier) for later, earlier in pairs]
-
     def risk(trained: Trained) -> float:
         if not plan.holds_out or not math.isfinite(trained.error):
             return trained.error
@@ -94,7 +89,9 @@ def _fit_all_data(contest: Contest, chosen: Contender, space: Space) -> Trained:
             f"the {structure.objective} error diverges from every start; try another loss"
         )
     if steps >= first + 1:
-        best = min([*advance([best], round(steps) - first), best], key=risk)
+        origin = Origin(structure, best.function, best.initial_states)
+        (longer,) = train([origin], round(steps) - first)
+        best = min(longer.after(best), best, key=risk)
     return best
 
 
