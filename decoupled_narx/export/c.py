@@ -3,19 +3,15 @@
 import re
 
 import numpy as np
-import sympy
 
 from decoupled_narx.data.lags import Lags
 from decoupled_narx.display.notation import printable
 from decoupled_narx.display.text import headline
-from decoupled_narx.export.memory import write_c_helpers, write_updates
-from decoupled_narx.export.source import (
-    alternatives,
-    arithmetic,
-    check_name,
-    statement,
-    used_variables,
-)
+from decoupled_narx.export.computation import write_computation
+from decoupled_narx.export.memory import write_c_helpers
+from decoupled_narx.export.source import check_name, statement
+from decoupled_narx.export.syntax import C
+from decoupled_narx.functions.symbolic import Form
 from decoupled_narx.narx import Model
 from decoupled_narx.simulation.state_space import StateSpace
 
@@ -145,16 +141,22 @@ def to_c(model: Model, *, name: str = "narx") -> str:
         The prefix of ``name_state``, ``name_init``, ``name_set_state``, ``name_step``,
         ``name_predict`` and ``name_push``.
     """
-    header, space = to_c_header(model, name=name), StateSpace(model)
-    updates = write_updates(space, "state->x", f"{name}_")
+    header = to_c_header(model, name=name)
+    return write_source(StateSpace(model), model.function.form(), name, header)
+
+
+def write_source(space: StateSpace, form: Form, name: str, header: str) -> str:
+    """The `header`, and then the functions for `name` that compute the map's `form`."""
+    model = space.model
+    lines = write_computation(space, form, C, "state->x", f"{name}_")
     return header + _FUNCTIONS.format(
         name=name,
         NAME=name.upper(),
         stored=max(len(space), 1),
-        computed=model.lags.n_computed + len(updates),
-        helpers=write_c_helpers(model, updates, f"{name}_"),
+        computed=model.lags.n_computed + len(model.lags.elements),
+        helpers=write_c_helpers(model, [code for code, _ in lines], f"{name}_"),
         start=_write_start(space),
-        compute=_write_body(_write_map(space, updates), ["state", "u"]),
+        compute=_write_body(lines, ["state", "u"]),
         shift=_write_body(_write_shift(space), ["state", "v", "u", "y", "e"]),
     )
 
@@ -184,7 +186,7 @@ def to_c_header(model: Model, *, name: str = "narx") -> str:
 def _write_start(space: StateSpace) -> str:
     """The statements that set those entries of the initial state that are not zero."""
     entries = enumerate(space.initial_state().tolist())
-    return "".join(statement(f"state->x[{i}] = {x!r};") + "\n" for i, x in entries if x != 0)
+    return "".join(statement(f"state->x[{i}] = {x!r};", C) + "\n" for i, x in entries if x != 0)
 
 
 def _write_sample(lags: Lags) -> list[str]:
@@ -196,50 +198,22 @@ def _write_sample(lags: Lags) -> list[str]:
     return sample + [f"e ? e[{i}] : 0.0" for i in range(lags.n_outputs)]
 
 
-def _write_map(space: StateSpace, updates: list[str]) -> list[tuple[str, str]]:
-    """The statements that compute v from the elements' `updates` and the map, with comments."""
-    model, lags = space.model, space.model.lags
-    steps, labels, sample = model.function.form(), model.regressor_names, _write_sample(lags)
-    elements = zip(sample[lags.memory_columns], updates, model.memory_names, strict=True)
-    lines = [(statement(f"{place} = {code};"), f"{name}(t)") for place, code, name in elements]
-    known = [f"state->x[{i}]" for i in range(len(space))] + sample[lags.input_columns.start :]
-    for j in used_variables(steps):
-        place = known[space.regressor_sources[j]]
-        lines.append((statement(f"const double {steps.variables[j]} = {place};"), labels[j]))
-    lines += [(_assign(symbol, value), "") for symbol, value in steps.steps]
-    return lines + [
-        (statement(f"v[{i}] = {arithmetic(v)};"), "") for i, v in enumerate(steps.outputs)
-    ]
-
-
-def _assign(symbol: sympy.Symbol, value: sympy.Expr) -> str:
-    cases = alternatives(value)
-    if len(cases) == 1:
-        return statement(f"const double {symbol} = {cases[0][1]};")
-    lines = [statement(f"double {symbol};")]
-    for index, (condition, code) in enumerate(cases):
-        keyword = "if" if index == 0 else "else if"
-        test = f"{keyword} ({condition})" if condition else "else"
-        lines += [statement(test), statement(f"{symbol} = {code};", 2)]
-    return "\n".join(lines)
-
-
 def _write_shift(space: StateSpace) -> list[tuple[str, str]]:
     """The statements that move the state on by one sample, each with its comment."""
     layout, names, sample = space.layout, space.names, _write_sample(space.layout)
     lines = []
     if layout.longest > 1:
         loop = f"for (int i = {len(space) - 1}; i > 0; --i) state->x[i] = state->x[i - 1];"
-        lines.append((statement(loop), ""))
+        lines.append((statement(loop, C), ""))
     for i in np.flatnonzero(layout.delay == 1):
-        lines.append((statement(f"state->x[{i}] = {sample[layout.channel[i]]};"), names[i]))
+        lines.append((statement(f"state->x[{i}] = {sample[layout.channel[i]]};", C), names[i]))
     return lines
 
 
 def _write_body(lines: list[tuple[str, str]], parameters: list[str]) -> str:
     """A function's statements, after marking the `parameters` that they do not read."""
     read = set(re.findall(r"\b(state|v|u|y|e)(?=->|\[)", "".join(code for code, _ in lines)))
-    unused = [statement(f"(void){parameter};") for parameter in parameters if parameter not in read]
+    unused = [statement(f"(void){name};", C) for name in parameters if name not in read]
     noted = [f"{code} /* {_escape_comment(note)} */" if note else code for code, note in lines]
     return "\n".join(unused + noted)
 

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import sympy
 from numpy.typing import ArrayLike
 
 from decoupled_narx.analysis.linearization import linearize
@@ -15,12 +14,13 @@ from decoupled_narx.display.text import headline
 from decoupled_narx.export.extras import require
 from decoupled_narx.export.memory import write_python_helpers, write_updates
 from decoupled_narx.export.source import (
-    alternatives,
     arithmetic,
     break_at_commas,
     check_name,
     statement,
+    write_steps,
 )
+from decoupled_narx.export.syntax import PYTHON
 from decoupled_narx.export.transition import transition
 from decoupled_narx.narx import Model
 from decoupled_narx.simulation.state_space import StateSpace
@@ -132,43 +132,27 @@ def to_control_linear(
 def to_control_module(model: Model, *, name: str = "narx") -> str:
     """Python source that builds `to_control` of `model` and `name` without this library."""
     space, steps = StateSpace(model), model.function.form()
-    lines = []
-    for symbol, value in steps.steps:
-        lines += _assign(symbol, value)
     variables = (
         f"[{', '.join(map(str, steps.variables))}] = (known[source] for source in REGRESSORS)"
     )
-    updates, helpers = write_updates(space, "x"), write_python_helpers(model)
-    listed = "".join(f"\n{statement(f'{code},', 2)}" for code in updates)
+    updates, helpers = write_updates(space, PYTHON, "x"), write_python_helpers(model)
+    listed = "".join(f"\n{statement(f'{code},', PYTHON, 2)}" for code in updates)
     return _MODULE.format(
         imports="from bisect import bisect\n" if helpers else "",
         helpers=helpers,
         updates=f"{listed}\n    " if updates else "",
         about="\n".join(f"# {line}" for line in headline(model)),
-        regressors=break_at_commas(f"REGRESSORS = {space.regressor_sources.tolist()}", ""),
-        states=break_at_commas(f"STATES = {space.state_sources.tolist()}", ""),
-        start=break_at_commas(f"X0 = {space.initial_state().tolist()}", ""),
-        variables=break_at_commas(variables, "    "),
-        steps="\n".join(lines),
-        outputs="\n".join(statement(f"{arithmetic(y)},", 2) for y in steps.outputs),
+        regressors=break_at_commas(f"REGRESSORS = {space.regressor_sources.tolist()}", "", PYTHON),
+        states=break_at_commas(f"STATES = {space.state_sources.tolist()}", "", PYTHON),
+        start=break_at_commas(f"X0 = {space.initial_state().tolist()}", "", PYTHON),
+        variables=break_at_commas(variables, "    ", PYTHON),
+        steps="\n".join(write_steps(steps, PYTHON)),
+        outputs="\n".join(statement(f"{arithmetic(y)},", PYTHON, 2) for y in steps.outputs),
         hidden=model.lags.states,
         errors=model.lags.n_outputs,
         update="update" if len(space) else None,
         options="\n".join(f"    {key}={value!r}," for key, value in _options(space, name).items()),
     )
-
-
-def _assign(symbol: sympy.Symbol, value: sympy.Expr) -> list[str]:
-    """The lines that set `symbol` to `value`, with a branch for each of its cases."""
-    cases = alternatives(value)
-    if len(cases) == 1:
-        return [statement(f"{symbol} = ({cases[0][1]})")]
-    lines = []
-    for index, (condition, code) in enumerate(cases):
-        keyword = "if" if index == 0 else "elif"
-        test = f"{keyword} {condition}:" if condition else "else:"
-        lines += [statement(test), statement(f"{symbol} = ({code})", 2)]
-    return lines
 
 
 def _options(space: StateSpace, name: str) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from decoupled_narx.base.arrays import Array
 from decoupled_narx.data.memory import BoucWenElement, Operations
 from decoupled_narx.display.written import Written
 from decoupled_narx.export.source import break_at_commas
+from decoupled_narx.export.syntax import MATLAB, PYTHON, C, Syntax
 from decoupled_narx.model.definition import Definition
 from decoupled_narx.simulation.state_space import StateSpace
 
@@ -31,6 +32,43 @@ static double {prefix}look_up(double x, const double *xs, const double *ys, int 
 }}""",
 }
 
+_MATLAB_FUNCTIONS = {
+    "min": """\
+function a = {prefix}min(a, b)
+% Unlike min, this passes on a NaN.
+    if ~(a < b || isnan(a))
+        a = b;
+    end
+end""",
+    "max": """\
+function a = {prefix}max(a, b)
+% Unlike max, this passes on a NaN.
+    if ~(a > b || isnan(a))
+        a = b;
+    end
+end""",
+    "abs": """\
+function a = {prefix}abs(a)
+    a = abs(a);
+end""",
+    "direction": """\
+function d = {prefix}direction(x)
+    d = 1 - 2*(x < 0);
+end""",
+    "look_up": """\
+function y = {prefix}look_up(x, xs, ys, n)
+% The broken line through the n points (xs, ys) at x. It is level past its ends.
+    if x <= xs(1)
+        y = ys(1);
+    elseif x >= xs(n)
+        y = ys(n);
+    else
+        k = max(sum(xs <= x), 1);
+        y = ys(k) + (x - xs(k))/(xs(k + 1) - xs(k))*(ys(k + 1) - ys(k));
+    end
+end""",
+}
+
 _PYTHON_FUNCTIONS = '''
 
 def direction(x):
@@ -45,7 +83,7 @@ def look_up(x, xs, ys, n):
 '''
 
 
-def write_updates(space: StateSpace, state: str, prefix: str = "") -> list[str]:
+def write_updates(space: StateSpace, syntax: Syntax, state: str, prefix: str = "") -> list[str]:
     """Each element's present value, from the arrays `state` and u. Names start with `prefix`."""
     names = _name_curves(space.model)
 
@@ -62,22 +100,30 @@ def write_updates(space: StateSpace, state: str, prefix: str = "") -> list[str]:
         curve=lambda element, x: look_up(element, x, "distances", "values"),
         inverse_curve=lambda element, w: look_up(element, w, "values", "distances"),
     )
-    x = [Written(f"{state}[{i}]") for i in range(len(space))]
-    u = [Written(f"u[{i}]") for i in range(space.layout.n_inputs)]
+    x = list(map(Written, syntax.entries(state, len(space))))
+    u = list(map(Written, syntax.entries("u", space.layout.n_inputs)))
     return list(map(str, space.step_elements(x, u, using)))
 
 
-def write_c_helpers(model: Definition, updates: list[str], prefix: str) -> str:
-    """The C functions and tables that the `updates` of `model` use, and no others."""
-    parts = [
-        source.format(prefix=prefix)
-        for name, source in _C_FUNCTIONS.items()
-        if any(f"{prefix}{name}(" in update for update in updates)
-    ]
+def write_c_helpers(model: Definition, statements: list[str], prefix: str) -> str:
+    """The C functions and tables that the `statements` of `model` use, and no others."""
+    parts = _select_functions(_C_FUNCTIONS, statements, prefix)
     for name, column in _list_tables(model).items():
         numbers = ", ".join(map(repr, column.tolist()))
-        parts.append(break_at_commas(f"static const double {prefix}{name}[] = {{{numbers}}};", ""))
-    return "".join(f"\n{part}\n" for part in parts)
+        table = f"static const double {prefix}{name}[] = {{{numbers}}};"
+        parts.append(break_at_commas(table, "", C))
+    return _set_apart(parts)
+
+
+def write_matlab_functions(statements: list[str], prefix: str) -> str:
+    """The local MATLAB functions that the `statements` call."""
+    return _set_apart(_select_functions(_MATLAB_FUNCTIONS, statements, prefix))
+
+
+def write_matlab_tables(model: Definition, prefix: str) -> str:
+    """The MATLAB statements that define the tables of `model`."""
+    tables = [f"{prefix}{name} = {own.tolist()};" for name, own in _list_tables(model).items()]
+    return _set_apart([break_at_commas(table, "    ", MATLAB) for table in tables])
 
 
 def write_python_helpers(model: Definition) -> str:
@@ -85,8 +131,21 @@ def write_python_helpers(model: Definition) -> str:
     tables = _list_tables(model)
     if not tables:
         return ""
-    lines = [break_at_commas(f"{name} = {own.tolist()}", "") for name, own in tables.items()]
-    return "".join(f"\n{line}\n" for line in lines) + _PYTHON_FUNCTIONS
+    lines = [f"{name} = {own.tolist()}" for name, own in tables.items()]
+    return _set_apart([break_at_commas(line, "", PYTHON) for line in lines]) + _PYTHON_FUNCTIONS
+
+
+def _select_functions(functions: dict[str, str], statements: list[str], prefix: str) -> list[str]:
+    """The source of those `functions` that the `statements` call."""
+    return [
+        source.format(prefix=prefix)
+        for name, source in functions.items()
+        if any(f"{prefix}{name}(" in code for code in statements)
+    ]
+
+
+def _set_apart(parts: list[str]) -> str:
+    return "".join(f"\n{part}\n" for part in parts)
 
 
 def _name_curves(model: Definition) -> dict[BoucWenElement, str]:
