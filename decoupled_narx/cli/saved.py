@@ -61,7 +61,7 @@ def report(
     _announce(out, as_json)
 
 
-@click.command(short_help="Write a model as C, CasADi, python-control or LaTeX.")
+@click.command(short_help="Write a model as C, an FMU, MATLAB code and more.")
 @model_argument
 @click.option("--out", "-o", type=NEW, required=True, help="File to write.")
 @force_option
@@ -77,6 +77,8 @@ def export(
     FORMAT    Suffix   What is written
     c         .c       C99 with no dependencies and no allocation
     c-header  .h       Its header
+    fmu       .fmu     An FMI 2.0 co-simulation unit, for Simulink and Modelica tools
+    matlab    .m       A step function for MATLAB and GNU Octave
     casadi    .casadi  A step function for casadi.Function.load
     control   .py      A module that defines a python-control system
     latex     .tex     The equations

@@ -1,4 +1,4 @@
-"""A model for other tools: C, CasADi, python-control and scikit-learn.
+"""A model for other tools: C, FMI, MATLAB, CasADi, python-control and scikit-learn.
 
 The public names are listed in ``__init__.pyi`` and load on first use.
 """

@@ -16,13 +16,15 @@ class Format(NamedTuple):
     """A kind of file: its usual suffix, and its content for a model and a name.
 
     The `signature` is a pattern that the whole of such a file matches, and no other file.
-    `is_reserved` tells the names that the other tool keeps for itself.
+    `is_reserved` tells the names that the other tool keeps for itself. `is_named_by_file`
+    says that the tool takes the name from the file, so that there is no choice.
     """
 
     suffix: str
-    content: Callable[[Model, str], str]
+    content: Callable[[Model, str], str | bytes]
     signature: str
     is_reserved: Callable[[str], bool] = lambda name: False
+    is_named_by_file: bool = False
 
 
 def _is_reserved_in_c(name: str) -> bool:
@@ -47,6 +49,18 @@ FORMATS = {
         lambda model, name: export.to_c_header(model, name=name),
         rf"{_C_COMMENT}.*\n#endif\n",
         _is_reserved_in_c,
+    ),
+    "fmu": Format(
+        ".fmu",
+        lambda model, name: _build_fmu(model, name),
+        rf"PK\x03\x04.*{_MARK}",
+        _is_reserved_in_c,
+    ),
+    "matlab": Format(
+        ".m",
+        lambda model, name: _write_matlab(model, name),
+        rf"function [^\n]*\n% [^\n]*{_MARK}\n.*\nend\n",
+        is_named_by_file=True,
     ),
     "casadi": Format(
         ".casadi",
@@ -76,16 +90,16 @@ def write(
     ----------
     model : Model
     path : str or path
-    format : {"c", "c-header", "casadi", "control", "latex"}, optional
-        By default it follows from the suffix: .c, .h, .casadi, .py or .tex.
+    format : {"c", "c-header", "fmu", "matlab", "casadi", "control", "latex"}, optional
+        By default it follows from the suffix: .c, .h, .fmu, .m, .casadi, .py or .tex. An FMU has
+        a binary if there is a C compiler; if not, that is logged.
     name : str, optional
         The name of the functions or the system. By default it is made from the file's name,
-        after ``narx_`` if the other tool would not take that.
+        after ``narx_`` if the other tool would not take that. A MATLAB function always has the
+        name of its file.
     """
     kind = FORMATS[choose_format(path, format)]
-    if name is None:
-        name = _derive_name(path, kind)
-    write_atomically(path, kind.content(model, name))
+    write_atomically(path, kind.content(model, _choose_name(path, kind, name)))
 
 
 def choose_format(path: PathLike, format: str | None) -> str:
@@ -101,12 +115,36 @@ def choose_format(path: PathLike, format: str | None) -> str:
     return format
 
 
-def _derive_name(path: PathLike, kind: Format) -> str:
-    words = re.findall("[A-Za-z0-9]+", Path(path).stem)
+def _choose_name(path: PathLike, kind: Format, name: str | None) -> str:
+    stem = Path(path).stem
+    if name is None:
+        return stem if kind.is_named_by_file else _derive_name(stem, kind)
+    if kind.is_named_by_file and name != stem:
+        raise ValueError(
+            f"a {kind.suffix} function is named after its file, so it cannot be {name!r} in "
+            f"{Path(path).name!r}; leave the name out, or rename the file"
+        )
+    return name
+
+
+def _derive_name(stem: str, kind: Format) -> str:
+    words = re.findall("[A-Za-z0-9]+", stem)
     name = "_".join(words)
     if name[:1].isalpha() and not kind.is_reserved(name):
         return name
     return "_".join(["narx", *words])
+
+
+def _build_fmu(model: Model, name: str) -> bytes:
+    from decoupled_narx.export.fmu.archive import build_fmu
+
+    return build_fmu(model, name, comment=_MARK)
+
+
+def _write_matlab(model: Model, name: str) -> str:
+    from decoupled_narx.export.matlab import write_function
+
+    return write_function(model, name)
 
 
 def _serialize_casadi(model: Model, name: str) -> str:

@@ -14,6 +14,14 @@ NAMES = {
     "output_names": ("<b>$5% & #{θ}^~", "=1+1"),
 }
 
+# Text that would end a comment, a string or an attribute. Two names are alike once escaped.
+HOSTILE = {
+    "input_names": ("a\nerror('run')", "a\\nerror('run')", "%{", "\r\x00\x1b\t\u2028\ud800\uffff"),
+    "output_names": ("*/ #error run /*\\", "\"/><x a='&amp;]]>", "Δθ 温度 ${name} {0}"),
+    "units": {"%{": "\n%}\nerror('run')", "Δθ 温度 ${name} {0}": '°C "<&>" */ \x07'},
+    "time_unit": "<cycle>...\n*/",
+}
+
 
 def covered(model, u, y_init=None):
     """`model` as if it had been fitted to its own run under `u`."""
@@ -94,6 +102,7 @@ RUNS = {
     "static": _small(dn.Lags.of(0, 0), [[1]], [[1]], [[0, 0.25, 0, -1]]),
     "constant": _small(dn.Lags.of(1, 0), [[0], [1]], [[0]], [[0, 0, 1]], None, [2]),
     "names": _run(planted_model("tanh", inputs=2, outputs=2, branches=1, noise=1, **NAMES)),
+    "hostile names": _run(planted_model(inputs=4, outputs=3, branches=1, noise=1, dt=1, **HOSTILE)),
     **{
         f"states {kind}": _run_with_states(
             planted_state_space(kind, states=3, inputs=2, outputs=2, dt=0.1)

@@ -1,0 +1,1 @@
+"""A model as a Functional Mock-up Unit for co-simulation, to FMI 2.0."""
