@@ -13,6 +13,7 @@ from .estimation.coupled import fit_coupled as fit_coupled
 from .estimation.fit import Fit as Fit
 from .estimation.identification import identify as identify
 from .estimation.refinement import refine as refine
+from .estimation.simplification import simplify as simplify
 from .functions.branch import Branch as Branch
 from .functions.decoupled import DecoupledFunction as DecoupledFunction
 from .functions.polynomial import Polynomial as Polynomial

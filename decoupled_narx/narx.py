@@ -65,6 +65,8 @@ class Model(Definition):
         What the search learnt of how far the model can be trusted: the `percentiles` of the size
         of its held-out free-run errors, and `rivals`, which are other models that the data could
         hardly tell from it.
+    fixed : frozenset
+        The coefficients that `refine` was told to fix, each as its part of the map, row and column.
 
     Examples
     --------

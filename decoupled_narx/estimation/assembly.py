@@ -9,29 +9,37 @@ from decoupled_narx.base.choices import Loss
 from decoupled_narx.data.record import Record, common_sample_time, common_units
 from decoupled_narx.data.statistics import output_scale, rms
 from decoupled_narx.fitting.noise_levels import add_noise_levels
-from decoupled_narx.fitting.state_basis import change_basis, move_states
-from decoupled_narx.functions.decoupled import DecoupledFunction, StaticMap
-from decoupled_narx.model.equilibrium import NEAR
+from decoupled_narx.fitting.state_basis import put_origin_at_rest
+from decoupled_narx.functions.decoupled import StaticMap
+from decoupled_narx.model.pattern import Pattern
 from decoupled_narx.narx import Model
 from decoupled_narx.selection.splits import Split
-from decoupled_narx.simulation.evaluator import pack
-from decoupled_narx.simulation.initial_state import estimate_initial_states
 from decoupled_narx.simulation.ranges import measure_coverage
-from decoupled_narx.simulation.recursion import run
-from decoupled_narx.simulation.segments import Segments, free_run
+from decoupled_narx.simulation.segments import Segments
 
 _EXTRA_SAMPLES = 8, 24, 64  # beyond the longest lag, from which an initial state may be estimated
 _PROBES, _PROBE_ROWS = 24, 200
+_SLIGHT = 0.05  # of a state's spread
 
 
-def assemble_model(f: StaticMap, records: Sequence[Record], seen: Segments, loss: Loss) -> Model:
+def assemble_model(
+    f: StaticMap,
+    records: Sequence[Record],
+    seen: Segments,
+    loss: Loss,
+    pattern: Pattern | None = None,
+) -> Model:
     """The model of `records` whose map is `f`, which saw the signals on `seen`.
+
+    Hidden states are shifted to be zero at rest. That changes c, so it is left out where a `pattern`
+    has fixed coefficients, or has zeros and the shift is slight.
 
     A coupled model gets its noise levels here, since it reaches the user without a `Fit`. Others
     get them from `Fit.of`, on records whose periods were not averaged.
     """
-    if seen.lags.states and f.kind == "decoupled":
-        f, seen = _put_origin_at_rest(f, records, seen)
+    fixed = pattern.fixed if pattern else frozenset()
+    if seen.lags.states and f.kind == "decoupled" and not fixed:
+        f, seen = put_origin_at_rest(f, records, seen, _SLIGHT if pattern else 0.0)
     first, (dt, time_unit) = records[0], common_sample_time(records)
     if seen.lags.elements and seen.lags.is_rate_independent:
         dt, time_unit = None, None  # it runs on records of any sample time
@@ -47,6 +55,7 @@ def assemble_model(f: StaticMap, records: Sequence[Record], seen: Segments, loss
         loss=loss,
         settling=_choose_state_samples(f, records, seen, loss),
         coverage=measure_coverage(f, seen),
+        fixed=fixed,
     )
     return add_noise_levels(model, records) if f.kind == "coupled" else model
 
@@ -56,32 +65,6 @@ def inherit_units(model: Model, start: Model) -> Model:
     if start.dt:
         model = replace(model, dt=start.dt, time_unit=start.time_unit)
     return replace(model, units={**model.units, **start.units})
-
-
-def _put_origin_at_rest(
-    f: DecoupledFunction, records: Sequence[Record], seen: Segments
-) -> tuple[DecoupledFunction, Segments]:
-    """Shift the hidden states to be zero at rest, if the `records` came near it.
-
-    Rest is the state that best explains a history in which all inputs and outputs are zero.
-    """
-    lags = seen.lags
-    signals = np.vstack([np.hstack([record.inputs, record.outputs]) for record in records])
-    lower, upper = np.nanmin(signals, axis=0), np.nanmax(signals, axis=0)
-    margin = NEAR * (upper - lower)
-    if (lower > margin).any() or (upper < -margin).any():
-        return f, seen
-    samples = lags.longest + max(_EXTRA_SAMPLES[0], 2 * lags.states)
-    still = Record(np.zeros((samples, lags.n_inputs)), np.zeros((samples, lags.n_outputs)))
-    states = seen.regressors(seen.sample(2000))[:, lags.is_state]
-    scale = np.concatenate([output_scale(states), output_scale(seen.targets)])
-    history = free_run([still], lags).starting_at(states.mean(axis=0))
-    history = estimate_initial_states(f, history, scale, samples)
-    done = run(pack(f), history)
-    if done.diverged is not None:
-        return f, seen
-    shift = np.eye(lags.states), done.signals[-1, : lags.states]
-    return change_basis(f, lags, *shift), move_states(seen, *shift)
 
 
 def _choose_state_samples(

@@ -1,5 +1,6 @@
 """The coefficients of a coupled polynomial as a well-conditioned vector θ."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -8,6 +9,7 @@ import numpy as np
 from decoupled_narx.base.arrays import Array, Mask
 from decoupled_narx.functions.monomials import monomials
 from decoupled_narx.functions.polynomial import Polynomial
+from decoupled_narx.model.pattern import Coefficient
 from decoupled_narx.simulation.evaluator import PackedMap, pack
 from decoupled_narx.simulation.recursion import read_block
 from decoupled_narx.simulation.segments import Segments
@@ -28,13 +30,20 @@ class CoupledParameters:
     pinned: ClassVar[tuple[int, ...]] = ()  # a coefficient that stays is not part of θ
 
     @classmethod
-    def of(cls, start: Polynomial, points: Array, scale: Array) -> CoupledParameters:
-        """The parameters of `start` at the regressors `points`, for outputs of this `scale`."""
+    def of(
+        cls, start: Polynomial, points: Array, scale: Array, fixed: Iterable[Coefficient] = ()
+    ) -> CoupledParameters:
+        """The parameters of `start` at the regressors `points`, for outputs of this `scale`.
+
+        The `fixed` coefficients stay, as the zeros do.
+        """
         terms = monomials(start.factors, points - start.center)
+        sizes = np.linalg.norm(terms, axis=0)
+        is_free = (start.coefficients != 0) & (sizes > 0)
+        for _, row, column in fixed:
+            is_free[row, column] = False
         directions = []
-        for coefficients, unit in zip(start.coefficients, scale, strict=True):
-            sizes = np.linalg.norm(terms, axis=0)
-            used = (coefficients != 0) & (sizes > 0)
+        for used, unit in zip(is_free, scale, strict=True):
             triangle = np.linalg.qr(terms[:, used] / sizes[used], mode="r")
             _, widths, axes = np.linalg.svd(triangle, full_matrices=False)
             keep = widths > 1e-10

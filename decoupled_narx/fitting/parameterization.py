@@ -10,14 +10,16 @@ from decoupled_narx.data.statistics import output_scale
 from decoupled_narx.fitting.coupled_parameters import CoupledParameters
 from decoupled_narx.fitting.frame import Frame
 from decoupled_narx.fitting.parameters import DecoupledParameters
+from decoupled_narx.fitting.sparse_parameters import SparseParameters
 from decoupled_narx.functions.basis import Basis
 from decoupled_narx.functions.decoupled import DecoupledFunction, StaticMap
+from decoupled_narx.model.pattern import Pattern
 from decoupled_narx.model.stability import find_integrators
 from decoupled_narx.simulation.evaluator import pack
 from decoupled_narx.simulation.recursion import run
 from decoupled_narx.simulation.segments import Segments
 
-MapParameters = DecoupledParameters | CoupledParameters
+MapParameters = DecoupledParameters | SparseParameters | CoupledParameters
 
 _TYPICAL_ROWS = 4000
 
@@ -27,12 +29,20 @@ def parameterize(
     segments: Segments,
     basis: Basis | None = None,
     integrators: tuple[int, ...] | None = None,
+    pattern: Pattern | None = None,
 ) -> tuple[MapParameters, Array]:
-    """Parameters that suit `segments`, and the θ of `f`. By default they keep the form of `f`."""
-    if f.kind == "decoupled":
+    """Parameters that suit `segments`, and the θ of `f`. By default they keep the form of `f`.
+
+    With a `pattern`, they are only the coefficients that it leaves free.
+    """
+    if f.kind == "decoupled" and pattern is None:
         return parameterize_decoupled(f, segments, basis, integrators)
     check_size(f.n_parameters)
-    parameters = CoupledParameters.of(f, *_sample(f, segments))
+    points, scale = _sample(f, segments)
+    if f.kind == "decoupled" and pattern:
+        return SparseParameters.of(f, segments.lags, pattern, points, scale)
+    assert f.kind == "coupled"
+    parameters = CoupledParameters.of(f, points, scale, pattern.fixed if pattern else ())
     return parameters, np.zeros(len(parameters))
 
 

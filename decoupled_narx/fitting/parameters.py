@@ -199,7 +199,7 @@ class DecoupledParameters:
 
         def evaluate(signals: Array, first: int, direct: Array) -> Array:
             w = read_block(segments, signals, first, len(direct), f.center) @ to_z.T
-            values, slopes, by_piece = _evaluate_branches(w @ U.T, f.pieces, f.shapes)
+            values, slopes, by_piece = evaluate_branches(w @ U.T, f.pieces, f.shapes)
             by_member = (by_piece @ table).reshape(len(w), r * members)
             _fill_direct(direct, w, by_member, values, slopes, n, columns > self.n_linear)
             fed_back = slopes @ through
@@ -210,19 +210,19 @@ class DecoupledParameters:
 
 
 @compiled
-def _evaluate_branches(s: Array, pieces: Array, shapes: Array) -> tuple[Array, Array, Array]:
+def evaluate_branches(s: Array, pieces: Array, shapes: Array) -> tuple[Array, Array, Array]:
     """g(s) and g′(s) as (rows, r), and ∂g/∂pieces as (rows · r, pieces · powers).
 
     A branch is linear in its pieces, with ``∂g/∂pieces[k] = sᵏ + k sᵏ⁻¹ · tail`` at the nearest
     point within the edges.
     """
-    (rows, r), (count, powers) = s.shape, pieces.shape[1:]
+    (rows, r), (most, powers) = s.shape, pieces.shape[1:]
     values, slopes = np.empty_like(s), np.empty_like(s)
-    by_piece = np.zeros((rows * r, count * powers))
+    by_piece = np.zeros((rows * r, most * powers))
     for t in range(rows):
         for i in range(r):
             values[t, i], slopes[t, i] = value_and_slope(s[t, i], pieces, shapes, np.uint64(i))
-            piece, inside, tail, _ = locate(s[t, i], shapes[i, 0], shapes[i, 1], count)
+            piece, inside, tail, _ = locate(s[t, i], shapes[i, 0], shapes[i, 1], int(shapes[i, 2]))
             power, rise = 1.0, 0.0
             for k in range(powers):
                 by_piece[np.uint64(t * r + i), np.uint64(piece * powers + k)] = power + rise * tail

@@ -23,6 +23,7 @@ from decoupled_narx.fitting.training import Trained, Training
 from decoupled_narx.functions.branch import Branch
 from decoupled_narx.functions.decoupled import DecoupledFunction, StaticMap
 from decoupled_narx.model import stability
+from decoupled_narx.model.pattern import Pattern
 from decoupled_narx.optimize.equations import NormalEquations
 from decoupled_narx.optimize.solver import Point, levenberg_marquardt
 from decoupled_narx.simulation.evaluator import pack
@@ -45,10 +46,13 @@ def stabilize(
 ) -> tuple[StaticMap, Trained]:
     """The map with levelling tails and a stable linear part, and the training behind it.
 
-    A coupled map stays as it is. No time limit cuts the training of the poles short.
+    A coupled map stays as it is, and so does the linear part of one with a pattern. No time limit
+    cuts the training of the poles short.
     """
     if trained.function.kind == "coupled":
         return trained.function, trained
+    if structure.pattern:
+        return level_tails_in_place(trained.function, trained.seen, structure.pattern), trained
     how = how.limit(_STEPS)
     f, trained = _widen_polynomials(trained, structure, records, how)
     if _is_stable(f, structure) or not stability.has_few_poles(structure.lags):
@@ -76,12 +80,34 @@ def level_tails(f: DecoupledFunction, seen: Segments, *, widen: bool = False) ->
     g = f.branch_values(z)
     spread = np.where(x.std(axis=0) > 0, x.std(axis=0), 1)
     slopes = np.mean((x - x.mean(axis=0)) * g, axis=0) / spread**2
-    f = _move_lines(f, slopes, x.mean(axis=0), g.mean(axis=0))
+    f = move_lines(f, slopes, x.mean(axis=0), g.mean(axis=0))
     if stability.is_stable(f.A, seen.lags) or not stability.has_few_poles(seen.lags):
         return f
     slopes = _stabilizing_slopes(f, seen.lags, g.std(axis=0) / spread)
-    moved = _move_lines(f, slopes, x.mean(axis=0), 0.0)
+    moved = move_lines(f, slopes, x.mean(axis=0), 0.0)
     return moved if stability.is_stable(moved.A, seen.lags) else f
+
+
+def level_tails_in_place(
+    f: DecoupledFunction, seen: Segments, pattern: Pattern
+) -> DecoupledFunction:
+    """`level_tails` that keeps every zero, and all that `pattern` has fixed.
+
+    No line moves between a branch and the linear part, and no branch changes its centre.
+    """
+    branches = []
+    for i, (g, extremes) in enumerate(zip(f.branches, find_extremes(seen, f.V), strict=True)):
+        if g.family == "tanh":
+            branches.append(g)
+            continue
+        if math.isinf(g.edge):
+            edge = (abs(extremes.mean() - g.center) + _reach(g, extremes)) / g.scale
+            g = replace(g, edge=max(edge, 1.0) if len(g.pieces) > 1 else edge)
+            if len(g.pieces) == 1 and not pattern.touches(i):
+                pieces = g.pieces * edge ** np.arange(g.degree + 1)
+                g = replace(g, pieces=pieces, scale=g.scale * edge, edge=1.0)
+        branches.append(_stretch_past(g, extremes))
+    return replace(f, branches=tuple(branches))
 
 
 def excess_radii(A: Array, lags: Lags, *, predictor: bool = False) -> tuple[Array, Array]:
@@ -130,12 +156,10 @@ def _finish_tails(trained: Trained, *, widen: bool = False) -> DecoupledFunction
 def _end_branch(branch: Branch, extremes: Array, widen: bool) -> Branch:
     """`branch` with tails that level off beyond the `extremes` of its variable.
 
-    A polynomial of degree d holds for cosh(acosh(growth) / d) half-widths of the data, by
-    Chebyshev's bound, but not past its present range unless it is to `widen`.
+    A polynomial holds for its `_reach`, but not past its present range unless it is to `widen`.
     """
-    middle, half = extremes.mean(), np.ptp(extremes) / 2 or branch.scale
     if branch.family == "polynomial":
-        reach = half * math.cosh(math.acosh(_ERROR_GROWTH) / branch.degree)
+        middle, reach = extremes.mean(), _reach(branch, extremes)
         lower, upper = middle - reach, middle + reach
         if not widen:
             lower, upper = np.clip([lower, upper], *branch.range)
@@ -145,11 +169,26 @@ def _end_branch(branch: Branch, extremes: Array, widen: bool) -> Branch:
             pieces = PowerSeries(branch.pieces[0])(s).coef.astype(float)
             pieces = np.pad(pieces, (0, branch.degree + 1 - len(pieces)))
             branch = Branch(pieces, center, scale, edge=1.0)
+    return _stretch_past(branch, extremes)
+
+
+def _reach(branch: Branch, extremes: Array) -> float:
+    """How far from the middle of the data a polynomial of degree d is trusted.
+
+    By Chebyshev's bound that is cosh(acosh(growth) / d) half-widths of the data.
+    """
+    half = np.ptp(extremes) / 2 or branch.scale
+    return float(half * math.cosh(math.acosh(_ERROR_GROWTH) / max(branch.degree, 1)))
+
+
+def _stretch_past(branch: Branch, extremes: Array) -> Branch:
+    """`branch`, going straight on until somewhat beyond the `extremes` of its variable."""
+    middle, half = extremes.mean(), np.ptp(extremes) / 2 or branch.scale
     far = (abs(middle - branch.center) + (1 + _STRETCH) * half) / branch.scale
-    return replace(branch, stretch=max(far - 1, 0.0))
+    return replace(branch, stretch=max(far - branch.edge, 0.0))
 
 
-def _move_lines(
+def move_lines(
     f: DecoupledFunction, slopes: Array, x: Array, values: Array | float
 ) -> DecoupledFunction:
     """`f` with a line of these `slopes`, through `values` at `x`, moved out of each branch."""

@@ -4,6 +4,7 @@ Any ``x′ = T (x − origin)`` gives the same outputs. Training works with whit
 step or a penalty weighs all of them alike.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,13 +12,18 @@ import scipy.linalg
 
 from decoupled_narx.base.arrays import Array
 from decoupled_narx.data.lags import Lags
+from decoupled_narx.data.record import Record
+from decoupled_narx.data.statistics import output_scale
 from decoupled_narx.fitting.parameters import DecoupledParameters
 from decoupled_narx.functions.decoupled import DecoupledFunction, StaticMap
+from decoupled_narx.model.equilibrium import NEAR
 from decoupled_narx.simulation.evaluator import pack
+from decoupled_narx.simulation.initial_state import estimate_initial_states
 from decoupled_narx.simulation.recursion import run
-from decoupled_narx.simulation.segments import Segments
+from decoupled_narx.simulation.segments import Segments, free_run
 
 _MANY_STATES = 10
+_STILL_SAMPLES = 8  # beyond the longest lag, from which the state at rest is estimated
 _NARROWEST = 1e-6  # a direction with less spread than this, relative to the widest, is not blown up
 
 
@@ -49,6 +55,34 @@ def move_states(segments: Segments, T: Array, origin: Array) -> Segments:
     count, signals = segments.lags.states, segments.signals.copy()
     signals[:, :count] = (signals[:, :count] - origin) @ T.T
     return replace(segments, signals=signals)
+
+
+def put_origin_at_rest(
+    f: DecoupledFunction, records: Sequence[Record], seen: Segments, slight: float = 0.0
+) -> tuple[DecoupledFunction, Segments]:
+    """Shift the hidden states to be zero at rest, if the `records` came near it.
+
+    Rest is the state that best explains a history in which all inputs and outputs are zero. A shift
+    of less than `slight` times each state's spread is not made.
+    """
+    lags = seen.lags
+    signals = np.vstack([np.hstack([record.inputs, record.outputs]) for record in records])
+    lower, upper = np.nanmin(signals, axis=0), np.nanmax(signals, axis=0)
+    margin = NEAR * (upper - lower)
+    if (lower > margin).any() or (upper < -margin).any():
+        return f, seen
+    samples = lags.longest + max(_STILL_SAMPLES, 2 * lags.states)
+    still = Record(np.zeros((samples, lags.n_inputs)), np.zeros((samples, lags.n_outputs)))
+    states = seen.regressors(seen.sample(2000))[:, lags.is_state]
+    scale = np.concatenate([output_scale(states), output_scale(seen.targets)])
+    history = free_run([still], lags).starting_at(states.mean(axis=0))
+    history = estimate_initial_states(f, history, scale, samples)
+    done = run(pack(f), history)
+    rest = done.signals[-1, : lags.states]
+    if done.diverged is not None or (np.abs(rest) < slight * scale[: lags.states]).all():
+        return f, seen
+    shift = np.eye(lags.states), rest
+    return change_basis(f, lags, *shift), move_states(seen, *shift)
 
 
 def pin_basis(parameters: DecoupledParameters, theta: Array, lags: Lags) -> DecoupledParameters:

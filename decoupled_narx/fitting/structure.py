@@ -20,6 +20,7 @@ from decoupled_narx.fitting.symmetry import add_mirror_images
 from decoupled_narx.fitting.training import Trained, Training, train
 from decoupled_narx.functions.basis import Basis
 from decoupled_narx.functions.decoupled import StaticMap
+from decoupled_narx.model.pattern import Pattern
 from decoupled_narx.optimize.solver import Status
 from decoupled_narx.simulation.evaluator import pack
 from decoupled_narx.simulation.initial_state import default_state_samples, start_segments
@@ -39,6 +40,7 @@ class Structure:
     `integrators` lists the outputs that have a pole fixed at 1. `regularization` multiplies the
     shrinkage, for data whose errors mislead more than their size suggests. If it `is_passive`, the
     memory elements' weights have one sign. If it `is_symmetric`, it also trains on mirror images.
+    With a `pattern`, training keeps the form of the map that it is given, and the basis of its states.
     """
 
     lags: Lags
@@ -49,6 +51,7 @@ class Structure:
     regularization: int = 1
     is_passive: bool = False
     is_symmetric: bool = False
+    pattern: Pattern | None = None
 
     def __str__(self) -> str:
         if self.branches == 0:
@@ -84,7 +87,7 @@ class Structure:
 
     @property
     def n_parameters(self) -> int:
-        """The number of free parameters, counted as `Model.n_parameters` does."""
+        """The number of free parameters, as `Model.n_parameters` counts those of a full map."""
         m, n, states = len(self.lags), self.lags.n_computed, self.lags.states
         return n * (m + 1) + self.branches * (m + n + len(self.basis)) - states * (states + 1)
 
@@ -110,7 +113,7 @@ class Structure:
             f = fit_passive(records, self.lags)
             solved = self._train_once(f, records, how.limit(0), False, None)
             return replace(solved, status=Status.CONVERGED)
-        if not self.lags.states or f.kind == "coupled" or shooting:
+        if not self.lags.states or f.kind == "coupled" or self.pattern or shooting:
             return self._train_once(f, records, how, shooting, initial_states)
         trained = self._train_once(f, records, how.limit(_REFRESH), shooting, initial_states)
         for done in range(_REFRESH, how.max_iterations, _REFRESH):
@@ -140,8 +143,12 @@ class Structure:
         how = replace(how, shrinkage=copies * self.regularization * how.shrinkage)
         segments = typical = self.objective.segments(records, self.lags)
         if self.lags.states:
-            f, segments, typical = prepare_states(f, records, segments, initial_states)
-        parameters, theta = parameterize(f, typical, self.basis, self.integrators)
+            segments, typical = start_states(f, records, segments, initial_states)
+        if self.lags.states and f.kind == "decoupled" and not self.pattern:
+            basis = find_whitening(f, typical)
+            f = change_basis(f, self.lags, *basis)
+            segments, typical = move_states(segments, *basis), move_states(typical, *basis)
+        parameters, theta = parameterize(f, typical, self.basis, self.integrators, self.pattern)
         if self.lags.states and isinstance(parameters, DecoupledParameters):
             parameters = pin_basis(parameters, theta, self.lags)
         if self.objective.loss == "simulation":
@@ -150,12 +157,12 @@ class Structure:
         return train(error, parameters, theta, how)
 
 
-def prepare_states(
+def start_states(
     f: StaticMap, records: Sequence[Record], segments: Segments, initial_states: Array | None
-) -> tuple[StaticMap, Segments, Segments]:
-    """`f` in white states, `segments` with their initial states, and segments of typical states.
+) -> tuple[Segments, Segments]:
+    """`segments` with their initial states, and segments on which `f` has typical states.
 
-    The last are short ones if the long run diverges. A coupled map keeps its basis and its zeros.
+    The last are short ones if the long run diverges.
     """
     lags = segments.lags
     if initial_states is None or not _suit(initial_states, segments):
@@ -166,14 +173,7 @@ def prepare_states(
     if _leaves_the_data(f, segments):
         length = _SHORT_RUN * lags.states + lags.longest
         typical = start_segments(f, free_run(records, lags, length), length + lags.longest)
-    if f.kind == "coupled":
-        return f, segments, typical
-    basis = find_whitening(f, typical)
-    return (
-        change_basis(f, lags, *basis),
-        move_states(segments, *basis),
-        move_states(typical, *basis),
-    )
+    return segments, typical
 
 
 def _suit(initial_states: Array, segments: Segments) -> bool:

@@ -45,6 +45,8 @@ class Basis:
     def containing(cls, branches: tuple[Branch, ...]) -> Basis:
         """The smallest basis from which all of `branches` can be made."""
         families = {branch.family for branch in branches} or {"polynomial"}
+        if families == {"spline", "polynomial"} and max(g.degree for g in branches) <= 3:
+            families = {"spline"}
         if len(families) > 1:
             raise ValueError(f"the branches must be of one family, not {sorted(families)}")
         degree = max((branch.degree for branch in branches), default=3)

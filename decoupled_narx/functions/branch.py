@@ -83,12 +83,22 @@ class Branch:
         return self.center - reach, self.center + reach
 
     @property
+    def tangent(self) -> Array:
+        """The value and the slope in s at the centre."""
+        return np.append(self.pieces[len(self.pieces) // 2], 0.0)[:2]
+
+    @property
     def n_parameters(self) -> int:
-        """How many numbers shape the branch and place its tails, less its constant and slope."""
+        """How many numbers shape the branch and place its tails, less its constant and slope.
+
+        A polynomial's zeros do not count.
+        """
         for_tails = 2 if math.isfinite(self.edge) else 0
         if self.family == "tanh":
             return for_tails + 1
         knots = len(self.pieces) - 1
+        if knots == 0:
+            return for_tails + int(np.count_nonzero(self.pieces[0, 2:]))
         return for_tails + max(self.degree - 1 + knots, 0)
 
     @property

@@ -108,7 +108,7 @@ class DecoupledFunction:
 
     @property
     def n_parameters(self) -> int:
-        """The number of free parameters: the scales of v_i and w_i belong to g_i."""
+        """The size of the full map: the scales of v_i and w_i belong to g_i."""
         m, n = self.n_inputs, self.n_outputs
         return n * (m + 1) + sum(m + n - 2 + branch.n_parameters for branch in self.branches)
 

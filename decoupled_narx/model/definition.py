@@ -13,6 +13,7 @@ from decoupled_narx.model import stability
 from decoupled_narx.model.coverage import Coverage
 from decoupled_narx.model.doubt import Doubt
 from decoupled_narx.model.noise import NoiseLevels, as_levels
+from decoupled_narx.model.pattern import Coefficient, check_fixed, count_parameters
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,6 +38,7 @@ class Definition:
     coverage: Coverage | None = None
     noise_levels: NoiseLevels | None = None
     doubt: Doubt | None = None
+    fixed: frozenset[Coefficient] = frozenset()
 
     def __post_init__(self) -> None:
         f, lags = self.function, self.lags
@@ -46,6 +48,7 @@ class Definition:
                 f"function maps {f.n_inputs} to {f.n_outputs}"
             )
         one_of(self.loss, "loss", LOSSES)
+        check_fixed(self.fixed, f)
         inputs, outputs = signal_names(
             self.input_names or None, self.output_names or None, lags.n_inputs, lags.n_outputs
         )
@@ -63,15 +66,14 @@ class Definition:
             sensor = as_levels(self.noise_levels.sensor, "the sensor noise", lags.n_outputs)
             set_fields(self, noise_levels=NoiseLevels(process, sensor))
 
-    @property
+    @cached_property
     def n_parameters(self) -> int:
         """The number of free parameters.
 
-        With s hidden states, s (s + 1) numbers of a full map only choose the states' basis.
+        Zeros and `fixed` coefficients do not count, nor do numbers that only choose a scale or the
+        basis of the hidden states. A filter counts in lags or in differences, whichever are fewer.
         """
-        states = self.lags.states
-        is_full = self.function.A[:states].all()
-        return self.function.n_parameters - (states * (states + 1) if is_full else 0)
+        return count_parameters(self.function, self.lags, self.fixed)
 
     @property
     def state_names(self) -> Names:

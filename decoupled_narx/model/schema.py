@@ -27,6 +27,7 @@ from decoupled_narx.model.definition import Definition
 from decoupled_narx.model.doubt import LEVELS, Doubt, Rival
 from decoupled_narx.model.noise import NoiseLevels
 from decoupled_narx.model.pace import Pace
+from decoupled_narx.model.pattern import Coefficient
 
 VERSION = 2
 _MAX_RIVALS = 20
@@ -322,6 +323,19 @@ class _Doubt(_Section):
         return Doubt(_shaped(self.percentiles, "the doubt's percentiles", shape), rivals)
 
 
+class _Coefficient(_Section):
+    part: Literal["A", "c", "V", "W", "g", "coefficients"]
+    row: int
+    column: int
+
+    @classmethod
+    def of(cls, coefficient: Coefficient) -> Self:
+        return cls(part=coefficient.part, row=coefficient.row, column=coefficient.column)
+
+    def build(self) -> Coefficient:
+        return Coefficient(self.part, self.row, self.column)
+
+
 def _write_regressors_and_map(lags: Lags, f: StaticMap) -> dict[str, Any]:
     return {
         "states": lags.states,
@@ -349,6 +363,7 @@ class ModelSection(_Section):
     coverage: _Coverage | None
     noise_levels: _NoiseLevels | None
     doubt: _Doubt | None
+    fixed: Many[_Coefficient] = []
 
     @classmethod
     def of(cls, model: Definition) -> Self:
@@ -366,6 +381,7 @@ class ModelSection(_Section):
             coverage=_Coverage.of(model.coverage) if model.coverage else None,
             noise_levels=_NoiseLevels.of(model.noise_levels) if model.noise_levels else None,
             doubt=_Doubt.of(model.doubt) if model.doubt else None,
+            fixed=[_Coefficient.of(own) for own in sorted(model.fixed)],
         )
 
     def build[AnyModel: Definition](self, kind: type[AnyModel]) -> AnyModel:
@@ -385,6 +401,7 @@ class ModelSection(_Section):
             coverage=self.coverage.build(f, len(self.lags.inputs)) if self.coverage else None,
             noise_levels=self.noise_levels.build() if self.noise_levels else None,
             doubt=self.doubt.build(lags) if self.doubt else None,
+            fixed=frozenset(own.build() for own in self.fixed),
         )
 
 

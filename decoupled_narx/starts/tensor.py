@@ -9,7 +9,7 @@ from decoupled_narx.base.choices import Init
 from decoupled_narx.data.lags import Lags
 from decoupled_narx.data.record import Record
 from decoupled_narx.fitting.objective import FREE_RUN
-from decoupled_narx.fitting.structure import Structure, prepare_states
+from decoupled_narx.fitting.structure import Structure, start_states
 from decoupled_narx.functions.decoupled import DecoupledFunction
 from decoupled_narx.functions.polynomial import Polynomial
 from decoupled_narx.simulation.evaluator import pack
@@ -57,7 +57,7 @@ def decouple_along(
     if that names one, and otherwise the constrained CPD of the Jacobians.
     """
     if lags.states:
-        _, _, segments = prepare_states(coupled, records, FREE_RUN.segments(records, lags), None)
+        _, segments = start_states(coupled, records, FREE_RUN.segments(records, lags), None)
         segments = replace(segments, signals=run(pack(coupled), segments).signals)
     else:
         segments = measured_segments(records, lags)

@@ -1,0 +1,132 @@
+"""Training a proposal briefly, and comparing its errors with those of the given model."""
+
+import math
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from decoupled_narx.base.arrays import Array
+from decoupled_narx.data.lags import Lags
+from decoupled_narx.data.record import Record
+from decoupled_narx.data.statistics import rms
+from decoupled_narx.fitting.stabilization import level_tails, level_tails_in_place
+from decoupled_narx.fitting.structure import Structure
+from decoupled_narx.fitting.training import Trained, Training
+from decoupled_narx.functions.decoupled import DecoupledFunction, StaticMap
+from decoupled_narx.model import stability
+from decoupled_narx.model.pattern import Pattern
+from decoupled_narx.optimize.solver import Status
+from decoupled_narx.selection.splits import Split
+from decoupled_narx.simplification.draft import Draft, Proposal
+from decoupled_narx.simplification.task import Task
+from decoupled_narx.simulation.evaluator import pack
+
+EXACT = 1e-7  # errors below this part of the outputs' spread count as equal
+
+_STEPS, _ROUNDS = 6, 6  # a proposal trains in rounds of a few steps
+_SETTLED = 0.01  # a round that lowers the error by less has done enough
+_HOPE = 3  # rounds like the last one, within which the error has to reach its limit
+_SCORING_WORK = 0.01
+
+
+@dataclass(eq=False)
+class Judge:
+    """Trains drafts for `task` on `records`, and keeps them all, with the `work` that they took.
+
+    `reference` holds the given model's held-out RMS errors (splits, n), and `training_error` is its
+    relative error on `records`.
+    """
+
+    task: Task
+    limit: float
+    records: Sequence[Record]
+    reference: Array
+    training_error: float
+    drafts: list[Draft] = field(default_factory=list)
+    work: float = 0.0
+    _known: dict[Hashable, Draft | None] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, task: Task, limit: float) -> Judge:
+        """The judge that compares with the model of `task`."""
+        records = task.complete(task.splits[0].training)
+        _, errors = _measure(task.model.function, task.model.lags, task.splits)
+        reference = np.maximum(errors, EXACT * task.scale)
+        return cls(task, limit, records, reference, max(task.trace(records).error, EXACT))
+
+    @property
+    def is_spent(self) -> bool:
+        """Whether the budget of work is used up."""
+        return self.work > self.task.budget
+
+    def begin(self, proposal: Proposal, pattern: Pattern) -> Draft | None:
+        """The first draft, whose held-out errors become the reference where they are higher.
+
+        The given model has usually seen the held-out samples, which flatters it beside drafts that
+        have not. Training it again without them makes the comparison fair.
+        """
+        draft = self._train(proposal, pattern, math.inf)
+        if draft is None or draft.trained.error > self.training_error * (1 + _SETTLED):
+            return draft
+        errors = _measure(draft.function, draft.lags, self.task.splits)[1]
+        self.reference = np.where(np.isfinite(errors), np.fmax(self.reference, errors), self.reference)
+        self.drafts.clear()
+        return self.assess(draft.trained, pattern)
+
+    def train(self, proposal: Proposal, pattern: Pattern) -> Draft | None:
+        """The draft of `proposal`, or None if it diverges or loses a guarantee."""
+        f = pack(proposal.function)
+        key = pattern, proposal.lags, b"".join(own.tobytes() for own in (f.inner, f.W, f.pieces))
+        if key not in self._known:
+            self._known[key] = self._train(proposal, pattern, self.limit)
+        return self._known[key]
+
+    def _train(self, proposal: Proposal, pattern: Pattern, limit: float) -> Draft | None:
+        """Training is given up once it is unlikely to reach `limit` times the given error."""
+        f, lags, initial_states = proposal
+        structure = Structure(lags, self.task.objective, pattern=pattern)
+        how = Training(_STEPS, tolerance=3e-4)
+        with np.errstate(all="ignore"):
+            trained = structure.train(f, self.records, how, False, initial_states)
+            for _ in range(_ROUNDS - 1):
+                if not self._goes_on(trained, limit):
+                    break
+                trained = structure.resume(trained, self.records, how)
+            self.work += trained.work + _SCORING_WORK
+            if trained.status is Status.DIVERGED:
+                return None
+            return self.assess(trained, pattern)
+
+    def assess(self, trained: Trained, pattern: Pattern) -> Draft | None:
+        """The draft of what was `trained`, or None if it loses a guarantee."""
+        f, lags = finish_map(trained, pattern), trained.problem.segments.lags
+        if not self.task.keeps_guarantees(f, lags):
+            return None
+        held_out, errors = _measure(f, lags, self.task.splits)
+        ratios = np.nan_to_num(errors / self.reference, nan=0.0, posinf=np.inf)
+        ratio = max(ratios.max(), trained.error / self.training_error)
+        self.drafts.append(Draft(f, trained, held_out, float(ratio)))
+        return self.drafts[-1]
+
+    def _goes_on(self, trained: Trained, limit: float) -> bool:
+        if trained.status is not Status.ITERATION_LIMIT:
+            return False
+        gain = math.log(trained.history[-1 - _STEPS // 2] / trained.error) * 2
+        excess = math.log(trained.error / self.training_error) - math.log(limit)
+        return gain > _SETTLED and excess < _HOPE * gain
+
+
+def finish_map(trained: Trained, pattern: Pattern) -> DecoupledFunction:
+    """The trained map with tails that level off. A full one may also move lines, to be stable."""
+    seen = trained.seen
+    f = level_tails_in_place(trained.decoupled, seen, pattern)
+    if pattern.keeps_zeros or not f.branches or stability.is_stable(f.A, seen.lags):
+        return f
+    return level_tails(f, seen)
+
+
+def _measure(f: StaticMap, lags: Lags, splits: Sequence[Split]) -> tuple[Array, Array]:
+    """The held-out errors on the first of `splits`, and the RMS errors (splits, n) on each."""
+    errors = [split.errors(f, lags) for split in splits]
+    return errors[0], np.array([rms(own) for own in errors])

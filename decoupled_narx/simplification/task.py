@@ -1,0 +1,139 @@
+"""What is to be simplified: the data, their split, and what the given model achieves on them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from decoupled_narx.base.arrays import Array
+from decoupled_narx.data.excerpts import take_excerpts
+from decoupled_narx.data.lags import Lags
+from decoupled_narx.data.record import Record
+from decoupled_narx.data.statistics import output_scale, rms
+from decoupled_narx.fitting.objective import FREE_RUN, Objective, check_samples
+from decoupled_narx.fitting.structure import Structure
+from decoupled_narx.fitting.symmetry import add_mirror_images
+from decoupled_narx.fitting.training import Trained, Training
+from decoupled_narx.functions.decoupled import StaticMap
+from decoupled_narx.model import stability
+from decoupled_narx.model.definition import Definition
+from decoupled_narx.model.pattern import Pattern
+from decoupled_narx.selection.cleaning import clean_records
+from decoupled_narx.selection.readiness import NOT_VALIDATED, average_records, can_train
+from decoupled_narx.selection.space import Options, Space
+from decoupled_narx.selection.splits import Split, make_splits, split_off
+from decoupled_narx.simulation.initial_state import default_state_samples
+from decoupled_narx.simulation.running import Simulator
+
+_SAMPLES = 8000  # about the most that a draft trains on
+_LEAST_WORK, _MOST_WORK, _SAMPLES_PER_WORK = 4, 15, 2000
+_LOST = 0.8  # a free run with this relative error does not follow the data
+_SYMMETRIC = 1.5  # times its error, within which a model follows the records' mirror images
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """The simplification of `model`.
+
+    Attributes
+    ----------
+    model : Model
+    objective : Objective
+        The error that it was fitted to.
+    records, unaveraged : list of Record
+        All the cleaned data, with and without their periods averaged.
+    splits : list of Split
+        One split, once for each kind of error that has to stay within the tolerance.
+    scale : ndarray of shape (n,)
+        The outputs' spread.
+    is_symmetric : bool
+        Whether the model's loops are odd, so that training is to see mirror images too.
+    notes : tuple of str
+    """
+
+    model: Definition
+    objective: Objective
+    records: list[Record]
+    unaveraged: list[Record]
+    splits: list[Split]
+    scale: Array
+    is_symmetric: bool = False
+    notes: tuple[str, ...] = ()
+
+    @property
+    def budget(self) -> float:
+        """The work allowed, in estimated seconds on one core. It is part of that of `identify`."""
+        samples = sum(record.outputs.size for record in self.records)
+        return min(_LEAST_WORK + samples / _SAMPLES_PER_WORK, _MOST_WORK)
+
+    @property
+    def held_out(self) -> Array:
+        """The model's errors (rows, n) on the held-out samples."""
+        return self.splits[0].errors(self.model.function, self.model.lags)
+
+    def relative(self, errors: Array) -> float:
+        """The RMS of `errors` (rows, n), relative to the outputs' spread."""
+        return float(np.sqrt(np.nanmean((rms(errors) / self.scale) ** 2)))
+
+    def complete(self, records: Sequence[Record]) -> list[Record]:
+        """What training sees of `records`: with their mirror images, if the model is symmetric."""
+        return add_mirror_images(records, self.model.lags) if self.is_symmetric else list(records)
+
+    def trace(self, records: Sequence[Record]) -> Trained:
+        """The model on `records`, with its initial states fitted and nothing else changed."""
+        structure = Structure(self.model.lags, self.objective, pattern=Pattern())
+        return structure.train(self.model.function, records, Training(0), False)
+
+    def keeps_guarantees(self, f: StaticMap, lags: Lags) -> bool:
+        """Whether `f` has a bounded output and dissipates energy, if the model does."""
+        if self.model.is_bounded and not stability.is_bounded(f, lags):
+            return False
+        return _is_passive(f, lags) or not _is_passive(self.model.function, self.model.lags)
+
+
+def make_task(model: Definition, given: Sequence[Record], clean: bool) -> Task:
+    """Prepare the `given` records as `identify` would, and hold out their end or whole ones."""
+    lags = model.lags
+    runs_freely = model.loss == "simulation" or not model.coverage
+    is_driven = lags.n_inputs > 0 and not lags.is_noise.any()
+    objective = FREE_RUN if runs_freely and is_driven else Objective("prediction")
+    check_samples(objective.segments(given, lags), model.n_parameters)
+    unaveraged, notes = list(given), []
+    if clean:
+        space = Space.of(given, Options(hysteresis=False, loss=objective.loss), None)
+        cleaned = clean_records(given, space, "record")
+        unaveraged, notes = cleaned.records, list(cleaned.notes)
+    structure = Structure(lags, objective, len(model.function.branches))
+    records, period_notes = average_records(unaveraged, structure)
+    records = list(map(Simulator(model).with_start, records))
+    notes += period_notes
+
+    lead = max(min(default_state_samples(lags), max(map(len, records)) // 8), lags.longest + 1)
+    (split,) = make_splits(records, 1, lead)
+    if not can_train(split.training, split.runs, Structure(lags, objective)):
+        split = split_off(records, records, lead)
+        notes.append(NOT_VALIDATED)
+    split = replace(split, training=take_excerpts(split.training, _SAMPLES))
+    if model.fixed:
+        notes.append("The given model's fixed coefficients were set free; refine can fix them again.")
+    scale = output_scale(np.vstack([record.outputs for record in records]))
+    task = Task(model, objective, records, unaveraged, [split], scale, notes=tuple(notes))
+
+    error = task.relative(task.held_out)
+    if objective != FREE_RUN:
+        ahead = replace(split, ahead=True)
+        return replace(task, splits=[split, ahead] if lags.n_inputs and error < _LOST else [ahead])
+    if not np.isfinite(error):
+        raise ValueError("the model's free run diverges on these records, so refine it first")
+    if lags.elements:
+        mirrored = task.trace(add_mirror_images(split.training, lags)).error
+        return replace(task, is_symmetric=mirrored < _SYMMETRIC * task.trace(split.training).error)
+    return task
+
+
+def _is_passive(f: StaticMap, lags: Lags) -> bool:
+    """Whether `f` is a plain sum of memory elements, in which each output's have one sign."""
+    if not f.is_affine or lags.is_computed.any():
+        return False
+    weights = f.A[:, lags.is_memory]
+    return bool(((weights >= 0).all(axis=1) | (weights <= 0).all(axis=1)).all())
