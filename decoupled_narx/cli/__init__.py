@@ -9,12 +9,13 @@ from decoupled_narx.cli.demo import demo
 from decoupled_narx.cli.fit import fit
 from decoupled_narx.cli.program import Program
 from decoupled_narx.cli.saved import export, report, show
+from decoupled_narx.cli.simplify import simplify
 from decoupled_narx.cli.simulate import simulate
 
 
 @click.group(
     cls=Program,
-    commands=[demo, fit, simulate, show, report, export],
+    commands=[demo, fit, simplify, simulate, show, report, export],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="decoupled-narx", message="%(package)s %(version)s")

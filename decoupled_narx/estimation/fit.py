@@ -1,6 +1,7 @@
 """The result of fitting a model."""
 
 from dataclasses import dataclass
+from typing import Self
 
 from decoupled_narx.analysis.complexity import information_criteria, spectrum
 from decoupled_narx.analysis.scores import Scores, score
@@ -71,7 +72,7 @@ class Fit:
     reason: str = ""
 
     @classmethod
-    def of(cls, model: Model, trained: Trained, structure: str, records: list[Record]) -> Fit:
+    def of(cls, model: Model, trained: Trained, structure: str, records: list[Record]) -> Self:
         """The fit of `model`, which has this `structure` and was `trained` on `records`.
 
         A model that has no noise levels yet gets those of `records`.

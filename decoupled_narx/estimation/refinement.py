@@ -1,11 +1,12 @@
 """Training a given model further, with its structure kept or pruned."""
 
-from decoupled_narx.base.arrays import magnitude, whole_number
+from decoupled_narx.base.arrays import magnitude, one_of, whole_number
 from decoupled_narx.base.choices import Loss
 from decoupled_narx.base.threads import single_threaded_blas
 from decoupled_narx.data.record import Record, Records
 from decoupled_narx.estimation.assembly import assemble_model, inherit_units
 from decoupled_narx.estimation.fit import Fit
+from decoupled_narx.estimation.fixing import Fixed, fix_coefficients
 from decoupled_narx.fitting.objective import allowed_objectives, check_samples
 from decoupled_narx.fitting.pruning import prune_map
 from decoupled_narx.fitting.stabilization import stabilize
@@ -13,9 +14,11 @@ from decoupled_narx.fitting.structure import Structure
 from decoupled_narx.fitting.training import Trained, Training
 from decoupled_narx.functions.basis import Basis
 from decoupled_narx.functions.decoupled import StaticMap
+from decoupled_narx.model.pattern import Pattern
 from decoupled_narx.model.stability import find_integrators
 from decoupled_narx.narx import Model
 from decoupled_narx.optimize.solver import Status
+from decoupled_narx.simplification.draft import describe_map
 from decoupled_narx.simulation.running import Simulator
 from decoupled_narx.starts.continuation import Continuation
 
@@ -31,6 +34,8 @@ def refine(
     shooting: int | bool | None = None,
     shrinkage: float = 1.0,
     prune: bool = False,
+    keep_zeros: bool = False,
+    fixed: Fixed = (),
     max_iterations: int = 100,
     tolerance: float = 1e-5,
 ) -> Fit:
@@ -53,6 +58,14 @@ def refine(
         Multiplies the shrinkage of the branches that the data choose; 0 turns it off.
     prune : bool
         Whether to remove the branches and regressors that BIC does not warrant.
+    keep_zeros : bool
+        Whether the model keeps its form: its zeros, in lags or in differences, its canonical
+        states, and the coefficients that were fixed before. Use it on a model from `simplify`.
+    fixed : dict or list, optional
+        Coefficients that training leaves alone: a list of names, or a dict from names to values.
+        ``("y", "u(t-1)")``, ``("y", "g1")`` and ``("y", "1")`` are terms of the equation of y.
+        ``("g1", "u(t-1)")`` is a weight in the input x of branch 1, ``("g1", 3)`` is its
+        coefficient of (x − center)³, and ``("g1", "shape")`` is all of its function.
     max_iterations : int
         The most steps.
     tolerance : float
@@ -65,13 +78,19 @@ def refine(
     """
     if not isinstance(model, Model):
         raise TypeError(f"refine takes a Model, such as fit.model, not a {type(model).__name__}")
-    f, lags = model.function, model.lags
+    f, places = fix_coefficients(model, fixed)
+    lags, pattern = model.lags, None
+    one_of(keep_zeros, "keep_zeros", (True, False))
+    if keep_zeros or places:
+        pattern = Pattern(keep_zeros, places | model.fixed if keep_zeros else places)
+        if prune:
+            raise ValueError("prune changes the model's form, which keep_zeros and fixed hold")
     matched = list(map(Simulator(model).with_start, model.matched(records)))
     objective = allowed_objectives(loss, horizon, bool(lags.is_noise.any()), shooting)[0]
-    structure = Structure(lags, objective)
+    structure = Structure(lags, objective, pattern=pattern)
     if f.kind == "decoupled":
-        basis = Basis.containing(f.branches)
-        structure = Structure(lags, objective, len(f.branches), basis, find_integrators(f, lags))
+        basis, integrators = Basis.containing(f.branches), find_integrators(f, lags)
+        structure = Structure(lags, objective, len(f.branches), basis, integrators, pattern=pattern)
     elif prune:
         raise ValueError("prune is for decoupled models; thin a coupled one with fit_coupled")
     check_samples(objective.segments(matched, lags), model.n_parameters)
@@ -88,10 +107,10 @@ def refine(
         if prune:
             trained, structure = prune_map(trained, structure, matched, how)
         stable, trained = stabilize(trained, structure, matched, how)
-        refined = assemble_model(stable, matched, trained.seen, objective.loss)
+        refined = assemble_model(stable, matched, trained.seen, objective.loss, pattern)
         kind = str(structure)
-        if f.kind == "coupled":
-            kind = f"coupled (degree {f.degree}), {lags}, {objective} loss"
+        if f.kind == "coupled" or pattern:
+            kind = f"{describe_map(stable, lags)}, {objective} loss"
         return Fit.of(inherit_units(refined, model), trained, kind, matched)
 
 
@@ -108,6 +127,7 @@ def _train(
         f.kind == "coupled"
         or not f.branches
         or structure.lags.states
+        or structure.pattern
         or how.max_iterations < _FEW_STEPS
     ):
         return direct

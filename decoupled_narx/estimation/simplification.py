@@ -1,8 +1,7 @@
 """`simplify`: the smallest model that is about as accurate as a given one."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
@@ -11,18 +10,20 @@ from decoupled_narx.base.arrays import Array, magnitude, one_of
 from decoupled_narx.base.threads import single_threaded_blas
 from decoupled_narx.data.record import Records
 from decoupled_narx.estimation.assembly import assemble_model, inherit_units
-from decoupled_narx.estimation.candidates import Alternative, Trial
+from decoupled_narx.estimation.candidates import Trial
 from decoupled_narx.estimation.fit import Fit
+from decoupled_narx.estimation.size_curve import SimplifiedFit
 from decoupled_narx.fitting.noise_levels import add_noise_levels
-from decoupled_narx.fitting.structure import Structure
+from decoupled_narx.fitting.stabilization import stabilize
 from decoupled_narx.fitting.training import Trained, Training
 from decoupled_narx.model.doubt import Doubt, Rival
 from decoupled_narx.narx import Model
 from decoupled_narx.simplification.coordinates import normalize_branches
 from decoupled_narx.simplification.draft import Draft, describe_map
-from decoupled_narx.simplification.judge import EXACT, finish_map
+from decoupled_narx.simplification.judge import EXACT
 from decoupled_narx.simplification.path import SPARSE, list_drafts
 from decoupled_narx.simplification.task import Task, make_task
+from decoupled_narx.simulation.accounting import add_account
 from decoupled_narx.simulation.recursion import DivergenceError
 
 _LAST_STEPS = 20
@@ -90,15 +91,17 @@ class _Refitter:
     def refit(self, draft: Draft) -> tuple[Model, Trained]:
         """The model of `draft`, and its last training."""
         task, lags = self.task, draft.lags
-        structure = Structure(lags, task.objective, pattern=SPARSE)
+        structure, records = task.structure(draft.function, lags, SPARSE), task.complete(task.records)
         for steps in _LAST_STEPS, 0:  # without steps, if they would lose a guarantee
-            trained = structure.train(draft.function, task.complete(task.records), Training(steps, 3e-4), False)
-            f, seen = finish_map(trained, SPARSE), trained.seen
+            how = Training(steps, tolerance=3e-4)
+            trained = structure.train(draft.function, records, how, False)
+            f, trained = stabilize(trained, structure, records, how)
             if task.keeps_guarantees(f, lags):
                 break
         if task.is_symmetric:  # what is reported holds for the measurements alone
             trained = structure.train(f, task.records, Training(0), False).after(trained)
-            seen = trained.seen
+        assert f.kind == "decoupled"
+        seen = trained.seen
         f = normalize_branches(f, lags, seen.regressors(seen.sample(2000)))
         model = assemble_model(f, task.records, seen, task.objective.loss, SPARSE)
         return replace(inherit_units(model, self.given), doubt=self._doubt(draft)), trained
@@ -107,7 +110,8 @@ class _Refitter:
         """The finished model of `draft`, or the given one."""
         if draft is None:
             return self.given
-        return add_noise_levels(self.refit(draft)[0], self.task.unaveraged)
+        records = self.task.unaveraged
+        return add_account(add_noise_levels(self.refit(draft)[0], records), records)
 
     def is_sound(self, model: Model) -> bool:
         """Whether `model` has the given one's guarantees, and fewer parameters."""
@@ -142,38 +146,24 @@ def _report(
 ) -> Fit:
     """The fit of `model`, which is that of the `chosen` draft, or else the given one."""
     given, task = refitter.given, refitter.task
-    rows: dict[Draft | None, Trial] = {}
-    for draft in None, *drafts:
-        own = draft or given
-        error = task.relative(draft.held_out if draft else task.held_out)
-        size = draft.size if draft and draft is not chosen else (draft and model or given).n_parameters
-        description = describe_map(own.function, own.lags)
-        rows[draft] = Trial(description, size, error, draft is chosen, risk=error)
-    fit = Fit.of(model, trained, describe_map(model.function, model.lags), task.unaveraged)
-    reason = f"No smaller model stays within {limit:.3g} times the given model's error."
+
+    def as_trial(own: Model | Draft, size: int, errors: Array, is_chosen: bool) -> Trial:
+        error = task.relative(errors)
+        return Trial(describe_map(own.function, own.lags), size, error, is_chosen, risk=error)
+
+    trials: dict[Draft | None, Trial] = {
+        None: as_trial(given, given.n_parameters, task.held_out, chosen is None),
+        **{draft: as_trial(draft, draft.size, draft.held_out, False) for draft in drafts},
+    }
+    reason = f"No smaller model that was tried stays within {limit:.3g} times the given one's error."
     if chosen:
-        reason = (
-            f"Of the given model's {given.n_parameters} parameters, {model.n_parameters} are left. "
-            f"No smaller model that was tried stays within {limit:.3g} times its error."
-        )
-    return replace(
-        fit,
-        validation={"chosen": rows[chosen].error, "given": rows[None].error},
+        trials[chosen] = as_trial(model, model.n_parameters, chosen.held_out, True)
+        reason = f"Of {given.n_parameters} parameters, {model.n_parameters} are left. {reason}"
+    fit = replace(
+        SimplifiedFit.of(model, trained, trials[chosen].description, task.unaveraged),
+        validation={"chosen": trials[chosen].error, "given": trials[None].error},
         held_out="one-step" if task.splits[0].ahead else "free-run",
-        candidates=tuple(rows.values()),
-        alternatives=tuple(_trace_curve(rows, fit.model, refitter)),
         notes=task.notes,
         reason=reason,
     )
-
-
-def _trace_curve(
-    rows: dict[Draft | None, Trial], model: Model, refitter: _Refitter
-) -> Iterator[Alternative]:
-    """From small to accurate: the chosen `model`, and each that no smaller one matches."""
-    least = np.inf
-    for draft, row in sorted(rows.items(), key=lambda own: (own[1].n_parameters, own[1].error)):
-        if row.chosen or row.error < least:
-            make = partial(replace, model) if row.chosen else partial(refitter.model_of, draft)
-            yield Alternative(row.description, row.n_parameters, row.error, row.chosen, make)
-        least = min(least, row.error)
+    return fit.with_curve(trials, refitter.model_of)

@@ -17,6 +17,7 @@ from decoupled_narx.model.terms import Terms
 type Kind = Literal["linear", "shape", "filter", "weights"]
 KINDS: tuple[Kind, ...] = ("linear", "shape", "filter", "weights")
 
+_POINTS = 1000
 _NULL = 1e-9  # a direction with less spread than this, relative to the widest, is left as it is
 
 
@@ -40,6 +41,7 @@ def list_blocks(
     A unit step in a direction moves an output by about its `scale`, or a branch's variable by 1,
     at the regressors `points`.
     """
+    points = points[:: 1 + len(points) // max(_POINTS, 8 * len(lags))]
     z, each = np.column_stack([points, np.ones(len(points))]), range(len(f.branches))
     return [
         *(_linear_block(f, lags, pattern, o, z, scale[o]) for o in range(f.n_outputs)),

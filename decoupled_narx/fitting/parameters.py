@@ -185,6 +185,13 @@ class DecoupledParameters:
         marked[list(self.pinned)] = 1
         return marked > 0
 
+    def from_linear_part(self, slopes: Array) -> Array:
+        """The derivatives (k, p) in θ of k quantities with these `slopes` (k, n, m) in A."""
+        rows, frame = np.zeros((len(slopes), len(self))), self.frame
+        for row, slope in zip(rows, slopes, strict=True):
+            self.split(row).a[:, :-1] = frame.scale[:, None] * slope @ frame.whitening.matrix
+        return rows
+
     def derivatives(self, theta: Array, columns: int, segments: Segments) -> MapDerivatives:
         """The derivatives at `theta`, in the first `columns` of θ and in what is fed back."""
         (_, _, U, W), f = self.split(theta), self.pack(theta)

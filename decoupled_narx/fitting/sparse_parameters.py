@@ -113,6 +113,12 @@ class SparseParameters:
         """None of `theta`: no penalty acts on what the errors do not hold in place."""
         return np.zeros(len(theta), dtype=bool)
 
+    def from_linear_part(self, slopes: Array) -> Array:
+        """The derivatives (k, p) in θ of k quantities with these `slopes` (k, n, m) in A."""
+        rows, at = np.zeros((len(slopes), len(self))), self._columns["linear"]
+        rows[:, at] = np.einsum("kpj,jp->kp", slopes[:, self._owners[at]], self._steps[0][:-1])
+        return rows
+
     def derivatives(self, theta: Array, columns: int, segments: Segments) -> MapDerivatives:
         """The derivatives at `theta`, in the first `columns` of θ and in what is fed back."""
         f, n = self.pack(theta), len(self.scale)

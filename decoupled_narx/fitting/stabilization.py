@@ -9,6 +9,7 @@ If it does not suffice, the map is trained again with its poles constrained.
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from numpy.polynomial import Polynomial as PowerSeries
@@ -16,8 +17,8 @@ from numpy.polynomial import Polynomial as PowerSeries
 from decoupled_narx.base.arrays import Array
 from decoupled_narx.data.lags import Lags
 from decoupled_narx.data.record import Record
+from decoupled_narx.fitting.coupled_parameters import CoupledParameters
 from decoupled_narx.fitting.parameterization import MapParameters
-from decoupled_narx.fitting.parameters import DecoupledParameters
 from decoupled_narx.fitting.structure import Structure
 from decoupled_narx.fitting.training import Trained, Training
 from decoupled_narx.functions.branch import Branch
@@ -46,21 +47,19 @@ def stabilize(
 ) -> tuple[StaticMap, Trained]:
     """The map with levelling tails and a stable linear part, and the training behind it.
 
-    A coupled map stays as it is, and so does the linear part of one with a pattern. No time limit
-    cuts the training of the poles short.
+    A coupled map stays as it is. No time limit cuts the training of the poles short.
     """
     if trained.function.kind == "coupled":
         return trained.function, trained
-    if structure.pattern:
-        return level_tails_in_place(trained.function, trained.seen, structure.pattern), trained
     how = how.limit(_STEPS)
     f, trained = _widen_polynomials(trained, structure, records, how)
     if _is_stable(f, structure) or not stability.has_few_poles(structure.lags):
         return f, trained
-    how = replace(how, max_iterations=4 * how.max_iterations, constraint=_pole_excess, monitor=None)
+    constraint = partial(_pole_excess, integrates=bool(structure.integrators))
+    how = replace(how, max_iterations=4 * how.max_iterations, constraint=constraint, monitor=None)
     constrained = structure.train(f, records, how, False, trained.initial_states)
     if constrained.error <= _PRICE_OF_STABILITY * trained.error:
-        stable = _finish_tails(constrained)
+        stable = _finish_tails(constrained, structure)
         if _is_stable(stable, structure):
             return stable, constrained.after(trained)
     return f, trained
@@ -74,26 +73,31 @@ def level_tails(f: DecoupledFunction, seen: Segments, *, widen: bool = False) ->
     """
     if not f.branches or f.branches[0].family == "tanh":
         return f
-    z = seen.regressors(seen.sample(4000))
-    x, pairs = z @ f.V, zip(f.branches, find_extremes(seen, f.V), strict=True)
+    pairs = zip(f.branches, find_extremes(seen, f.V), strict=True)
     f = replace(f, branches=tuple(_end_branch(g, extremes, widen) for g, extremes in pairs))
-    g = f.branch_values(z)
+    return _share_lines(f, seen)
+
+
+def _share_lines(f: DecoupledFunction, seen: Segments) -> DecoupledFunction:
+    """`f` with each branch's best line in the linear part, or lines that make that stable."""
+    z = seen.regressors(seen.sample(4000))
+    x, g = z @ f.V, f.branch_values(z)
     spread = np.where(x.std(axis=0) > 0, x.std(axis=0), 1)
     slopes = np.mean((x - x.mean(axis=0)) * g, axis=0) / spread**2
-    f = move_lines(f, slopes, x.mean(axis=0), g.mean(axis=0))
+    f = _move_lines(f, slopes, x.mean(axis=0), g.mean(axis=0))
     if stability.is_stable(f.A, seen.lags) or not stability.has_few_poles(seen.lags):
         return f
     slopes = _stabilizing_slopes(f, seen.lags, g.std(axis=0) / spread)
-    moved = move_lines(f, slopes, x.mean(axis=0), 0.0)
+    moved = _move_lines(f, slopes, x.mean(axis=0), 0.0)
     return moved if stability.is_stable(moved.A, seen.lags) else f
 
 
-def level_tails_in_place(
+def _level_tails_in_place(
     f: DecoupledFunction, seen: Segments, pattern: Pattern
 ) -> DecoupledFunction:
     """`level_tails` that keeps every zero, and all that `pattern` has fixed.
 
-    No line moves between a branch and the linear part, and no branch changes its centre.
+    No branch changes its centre. Lines move only if nothing is held, and stability needs it.
     """
     branches = []
     for i, (g, extremes) in enumerate(zip(f.branches, find_extremes(seen, f.V), strict=True)):
@@ -107,7 +111,11 @@ def level_tails_in_place(
                 pieces = g.pieces * edge ** np.arange(g.degree + 1)
                 g = replace(g, pieces=pieces, scale=g.scale * edge, edge=1.0)
         branches.append(_stretch_past(g, extremes))
-    return replace(f, branches=tuple(branches))
+    f = replace(f, branches=tuple(branches))
+    may_move = not (pattern.keeps_zeros or pattern.fixed) and f.branches
+    if may_move and f.branches[0].family != "tanh" and not stability.is_stable(f.A, seen.lags):
+        return _share_lines(f, seen)
+    return f
 
 
 def excess_radii(A: Array, lags: Lags, *, predictor: bool = False) -> tuple[Array, Array]:
@@ -132,9 +140,9 @@ def _widen_polynomials(
     trained: Trained, structure: Structure, records: Sequence[Record], how: Training
 ) -> tuple[DecoupledFunction, Trained]:
     """Let polynomials hold over all the data and somewhat beyond, unless that costs accuracy."""
-    if not structure.branches or structure.basis.family != "polynomial":
-        return _finish_tails(trained), trained
-    seen, wide = trained.seen, _finish_tails(trained, widen=True)
+    if structure.pattern or not structure.branches or structure.basis.family != "polynomial":
+        return _finish_tails(trained, structure), trained
+    seen, wide = trained.seen, _finish_tails(trained, structure, widen=True)
     done = run(pack(wide), seen)
     errors = trained.problem.errors(done)[seen.active]
     error = np.sqrt(np.nanmean(errors**2)) if done.diverged is None else np.inf
@@ -143,12 +151,16 @@ def _widen_polynomials(
     if error <= 2 * trained.error:
         again = structure.train(wide, records, how, False, trained.initial_states)
         if again.error <= _PRICE_OF_REACH * trained.error:
-            return _finish_tails(again), again.after(trained)
-    return _finish_tails(trained), trained
+            return _finish_tails(again, structure), again.after(trained)
+    return _finish_tails(trained, structure), trained
 
 
-def _finish_tails(trained: Trained, *, widen: bool = False) -> DecoupledFunction:
+def _finish_tails(
+    trained: Trained, structure: Structure, *, widen: bool = False
+) -> DecoupledFunction:
     seen = trained.seen
+    if structure.pattern:
+        return _level_tails_in_place(trained.decoupled, seen, structure.pattern)
     f = level_tails(trained.decoupled, seen, widen=widen)
     return f.canonical(seen.regressors(seen.sample(2000)))
 
@@ -188,7 +200,7 @@ def _stretch_past(branch: Branch, extremes: Array) -> Branch:
     return replace(branch, stretch=max(far - branch.edge, 0.0))
 
 
-def move_lines(
+def _move_lines(
     f: DecoupledFunction, slopes: Array, x: Array, values: Array | float
 ) -> DecoupledFunction:
     """`f` with a line of these `slopes`, through `values` at `x`, moved out of each branch."""
@@ -212,21 +224,19 @@ def _stabilizing_slopes(f: DecoupledFunction, lags: Lags, typical: Array) -> Arr
     return typical * levenberg_marquardt(evaluate, start, max_iterations=30, target=1e-8).value
 
 
-def _pole_excess(parameters: MapParameters, theta: Array, lags: Lags) -> tuple[Array, Array]:
+def _pole_excess(
+    parameters: MapParameters, theta: Array, lags: Lags, *, integrates: bool
+) -> tuple[Array, Array]:
     """The excess (k,) of the poles of the predictor and the free run, and its Jacobian in θ."""
-    assert isinstance(parameters, DecoupledParameters)
-    frame = parameters.frame
-    A = parameters.pack(theta).inner[: len(frame.scale), :-1]
+    assert not isinstance(parameters, CoupledParameters)
+    A = parameters.pack(theta).inner[: lags.n_computed, :-1]
     found = [(np.empty(0), np.empty((0, *A.shape)))]
     if lags.is_noise.any():
         found.append(excess_radii(A, lags, predictor=True))
-    if not frame.base.any():  # an integrator's pole stays on the circle
+    if not integrates:  # an integrator's pole stays on the circle
         found.append(excess_radii(A, lags))
     excess, slopes = (np.concatenate(parts) for parts in zip(*found, strict=True))
-    rows = np.zeros((len(excess), len(theta)))
-    for row, slope in zip(rows, slopes, strict=True):
-        parameters.split(row).a[:, :-1] = frame.scale[:, None] * slope @ frame.whitening.matrix
-    return excess, rows
+    return excess, parameters.from_linear_part(slopes)
 
 
 def _is_stable(f: DecoupledFunction, structure: Structure) -> bool:

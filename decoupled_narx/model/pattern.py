@@ -13,7 +13,7 @@ from decoupled_narx.base.arrays import Array
 from decoupled_narx.data.lags import Lags
 from decoupled_narx.functions.branch import Branch
 from decoupled_narx.functions.decoupled import DecoupledFunction, StaticMap
-from decoupled_narx.model.terms import Term, Terms, spell
+from decoupled_narx.model.terms import Term, Terms, shorter, spell
 
 _ROUNDING = 1e-11
 
@@ -75,9 +75,9 @@ class Pattern:
             if (lags.channel[list(held)] == lags.channel[first.regressor]).any():
                 terms |= {term: own for term, own in in_lags.items() if term.regressor not in held}
             elif self.differences or first not in in_differences:  # it ignores the signal's level
-                terms |= min(in_differences, in_lags, key=len)
+                terms |= shorter(in_differences, in_lags)
             else:
-                terms |= min(in_lags, in_differences, key=len)
+                terms |= shorter(in_lags, in_differences)
         return terms
 
 
@@ -89,7 +89,7 @@ def count_parameters(f: StaticMap, lags: Lags, fixed: frozenset[Coefficient] = f
     s = lags.states
     if f.kind == "coupled":
         basis = s * (s + 1) if f.A[:s].all() else 0
-        return f.n_parameters - basis - len(fixed)
+        return f.n_parameters - basis - sum(bool(f.coefficients[own[1:]]) for own in fixed)
     pattern = Pattern(fixed=fixed)
     linear = [pattern.linear_terms(f, lags, row) for row in range(f.n_outputs)]
     constants = [pattern.is_free(Coefficient("c", row, 0), own) for row, own in enumerate(f.c)]

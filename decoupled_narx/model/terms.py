@@ -66,9 +66,13 @@ def fewest_terms(weights: Array, lags: Lags, *, differences: bool = False) -> Te
     """The filter `weights` with each signal in its shorter spelling. Ties go to `differences`."""
     terms: Terms = {}
     for in_lags, in_differences in spell(weights, lags):
-        choices = (in_differences, in_lags) if differences else (in_lags, in_differences)
-        terms |= min(choices, key=len)
+        terms |= shorter(in_differences, in_lags) if differences else shorter(in_lags, in_differences)
     return terms
+
+
+def shorter(first: Terms, second: Terms) -> Terms:
+    """The spelling with fewer terms, or the `first` if they tie."""
+    return second if len(second) < len(first) else first
 
 
 def _as_differences(weights: Array, first: int) -> Terms:

@@ -5,15 +5,19 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from decoupled_narx.base.arrays import Array
+from decoupled_narx.data.statistics import output_scale
 from decoupled_narx.functions.basis import Basis
 from decoupled_narx.functions.decoupled import DecoupledFunction
+from decoupled_narx.functions.polynomial import Polynomial
 from decoupled_narx.model.pattern import Pattern
 from decoupled_narx.simplification.draft import Draft, Proposal
 from decoupled_narx.simplification.surgeon import Surgeon
+from decoupled_narx.simulation.segments import Segments
 from decoupled_narx.tensor.decoupling import decouple
 
 _SINGLES = 2
 _TENSOR_POINTS = 400
+_CLOSE = 0.05  # of a coupled map's nonlinear part, which decoupling may miss
 
 
 def propose_fewer_branches(draft: Draft, pattern: Pattern) -> Iterator[Proposal]:
@@ -66,6 +70,17 @@ def propose_lower_rank(draft: Draft) -> Iterator[Proposal]:
         max_iterations=25,
     )
     yield draft.propose(found.function)
+
+
+def decouple_coupled(f: Polynomial, seen: Segments) -> DecoupledFunction:
+    """A decoupled map that comes close to `f` at the regressors on `seen`."""
+    if f.is_affine:
+        return DecoupledFunction.affine(f.A, f(np.zeros(f.n_inputs)))
+    points = seen.regressors(seen.sample(_TENSOR_POINTS))
+    z = np.column_stack([points, np.ones(len(points))])
+    bend = np.std(f(points) - z @ np.linalg.lstsq(z, f(points))[0], axis=0)
+    tolerance = _CLOSE * float((bend / output_scale(f(points))).max())
+    return decouple(f, points=points, tolerance=tolerance, restarts=2).function
 
 
 def without_idle_branches(f: DecoupledFunction) -> DecoupledFunction:

@@ -10,11 +10,9 @@ from decoupled_narx.base.arrays import Array
 from decoupled_narx.data.lags import Lags
 from decoupled_narx.data.record import Record
 from decoupled_narx.data.statistics import rms
-from decoupled_narx.fitting.stabilization import level_tails, level_tails_in_place
-from decoupled_narx.fitting.structure import Structure
+from decoupled_narx.fitting.stabilization import stabilize
 from decoupled_narx.fitting.training import Trained, Training
 from decoupled_narx.functions.decoupled import DecoupledFunction, StaticMap
-from decoupled_narx.model import stability
 from decoupled_narx.model.pattern import Pattern
 from decoupled_narx.optimize.solver import Status
 from decoupled_narx.selection.splits import Split
@@ -56,9 +54,14 @@ class Judge:
         return cls(task, limit, records, reference, max(task.trace(records).error, EXACT))
 
     @property
-    def is_spent(self) -> bool:
-        """Whether the budget of work is used up."""
-        return self.work > self.task.budget
+    def spent(self) -> float:
+        """The part of the budget of work that is used up."""
+        return self.work / self.task.budget
+
+    @property
+    def smallest(self) -> float:
+        """The size of the smallest draft so far that is within the limit."""
+        return min((own.size for own in self.drafts if own.ratio <= self.limit), default=math.inf)
 
     def begin(self, proposal: Proposal, pattern: Pattern) -> Draft | None:
         """The first draft, whose held-out errors become the reference where they are higher.
@@ -72,7 +75,7 @@ class Judge:
         errors = _measure(draft.function, draft.lags, self.task.splits)[1]
         self.reference = np.where(np.isfinite(errors), np.fmax(self.reference, errors), self.reference)
         self.drafts.clear()
-        return self.assess(draft.trained, pattern)
+        return self._assess(draft.function, draft.trained)
 
     def train(self, proposal: Proposal, pattern: Pattern) -> Draft | None:
         """The draft of `proposal`, or None if it diverges or loses a guarantee."""
@@ -85,7 +88,7 @@ class Judge:
     def _train(self, proposal: Proposal, pattern: Pattern, limit: float) -> Draft | None:
         """Training is given up once it is unlikely to reach `limit` times the given error."""
         f, lags, initial_states = proposal
-        structure = Structure(lags, self.task.objective, pattern=pattern)
+        structure = self.task.structure(f, lags, pattern)
         how = Training(_STEPS, tolerance=3e-4)
         with np.errstate(all="ignore"):
             trained = structure.train(f, self.records, how, False, initial_states)
@@ -93,14 +96,19 @@ class Judge:
                 if not self._goes_on(trained, limit):
                     break
                 trained = structure.resume(trained, self.records, how)
+            if trained.status is not Status.DIVERGED:
+                has_hope = trained.error < limit * self.training_error
+                how = how.limit(_STEPS // 2 if has_hope else 0)
+                finished, trained = stabilize(trained, structure, self.records, how)
             self.work += trained.work + _SCORING_WORK
             if trained.status is Status.DIVERGED:
                 return None
-            return self.assess(trained, pattern)
+            assert finished.kind == "decoupled"
+            return self._assess(finished, trained)
 
-    def assess(self, trained: Trained, pattern: Pattern) -> Draft | None:
-        """The draft of what was `trained`, or None if it loses a guarantee."""
-        f, lags = finish_map(trained, pattern), trained.problem.segments.lags
+    def _assess(self, f: DecoupledFunction, trained: Trained) -> Draft | None:
+        """The draft of `f`, as it was `trained`, or None if it loses a guarantee."""
+        lags = trained.problem.segments.lags
         if not self.task.keeps_guarantees(f, lags):
             return None
         held_out, errors = _measure(f, lags, self.task.splits)
@@ -115,15 +123,6 @@ class Judge:
         gain = math.log(trained.history[-1 - _STEPS // 2] / trained.error) * 2
         excess = math.log(trained.error / self.training_error) - math.log(limit)
         return gain > _SETTLED and excess < _HOPE * gain
-
-
-def finish_map(trained: Trained, pattern: Pattern) -> DecoupledFunction:
-    """The trained map with tails that level off. A full one may also move lines, to be stable."""
-    seen = trained.seen
-    f = level_tails_in_place(trained.decoupled, seen, pattern)
-    if pattern.keeps_zeros or not f.branches or stability.is_stable(f.A, seen.lags):
-        return f
-    return level_tails(f, seen)
 
 
 def _measure(f: StaticMap, lags: Lags, splits: Sequence[Split]) -> tuple[Array, Array]:

@@ -1,23 +1,24 @@
 """The path from a large model to a small one.
 
 Branches and hidden states go first, while all the weights are free to make up for them. Then the
-states take their modal basis, and shapes and single weights go in turn. A step is taken if it
-saves a parameter and keeps every error within the limit.
+states take their modal basis, and single weights and shapes go in turn. A step is taken if it saves
+a parameter and keeps every error within the limit. Each stage runs first with a part of the
+tolerance and then with all of it, so that a dear step does not crowd out cheap ones.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 
-import numpy as np
-
-from decoupled_narx.data.record import Record
 from decoupled_narx.fitting.objective import FREE_RUN
 from decoupled_narx.fitting.state_basis import put_origin_at_rest
-from decoupled_narx.functions.decoupled import DecoupledFunction
 from decoupled_narx.model.pattern import Pattern
-from decoupled_narx.simplification.branches import propose_fewer_branches, propose_lower_rank
+from decoupled_narx.simplification.branches import (
+    decouple_coupled,
+    propose_fewer_branches,
+    propose_lower_rank,
+)
 from decoupled_narx.simplification.coordinates import move_out_tangent, put_in_modes
 from decoupled_narx.simplification.draft import Draft, Proposal
 from decoupled_narx.simplification.families import fit_other_family
@@ -26,131 +27,118 @@ from decoupled_narx.simplification.shapes import propose_simpler_shapes
 from decoupled_narx.simplification.states import propose_fewer_states
 from decoupled_narx.simplification.task import Task
 from decoupled_narx.simplification.weights import propose_fewer_weights, propose_own_slopes
-from decoupled_narx.tensor.decoupling import decouple
 
 FULL, SPARSE = Pattern(keeps_zeros=False), Pattern()
 
-_SHARES = 0.35, 1.0
-_TENSOR_POINTS, _DECOUPLED = 400, 0.01
-
-type Move = Callable[[Draft, float], Iterable[Proposal]]
+_SHARE = 0.35  # of the tolerance, on a logarithmic scale
+_FULL_WORK = 0.7  # the part of the budget that drafts with all their weights may take
+_MOST_THINNING = 3  # thinning seldom divides a draft's size by more
 
 
 def list_drafts(task: Task, limit: float) -> list[Draft]:
     """All that is tried on the way to the smallest map within `limit`, or until Ctrl-C."""
-    judge = Judge.of(task, limit)
-    path = Path(judge, limit)
+    judge, f = Judge.of(task, limit), task.model.function
     with suppress(KeyboardInterrupt):
-        first = judge.begin(_decouple(task, judge.records), FULL)
-        reduced = path.reduce(first) if first else []
-        for draft in reduced[-1:]:
-            path.thin(draft)
-        if reduced and task.objective == FREE_RUN:
-            path.change_family(reduced[-1])
-        for draft in reversed(reduced[:-1]):
-            path.thin(draft)
+        if f.kind == "coupled":
+            f = decouple_coupled(f, task.trace(judge.records).seen)
+        if first := judge.begin(Proposal(f, task.model.lags), FULL):
+            careful, bold = _reduce(first, judge)
+            _thin(bold, judge)
+            if task.objective == FREE_RUN and judge.spent < _FULL_WORK:
+                _change_family(bold, judge)
+            if careful is not bold and careful.size < _MOST_THINNING * judge.smallest:
+                _thin(careful, judge)
     return judge.drafts
 
 
-def _decouple(task: Task, records: Sequence[Record]) -> Proposal:
-    """The task's own map, or the decoupled form of a coupled one."""
-    f, lags = task.model.function, task.model.lags
-    if f.kind == "decoupled":
-        return Proposal(f, lags)
-    if f.is_affine:
-        return Proposal(DecoupledFunction.affine(f.A, f(np.zeros(len(lags)))), lags)
-    seen = task.trace(records).seen
-    points = seen.regressors(seen.sample(_TENSOR_POINTS))
-    return Proposal(decouple(f, points=points, tolerance=_DECOUPLED, restarts=2).function, lags)
+def _reduce(draft: Draft, judge: Judge) -> tuple[Draft, Draft]:
+    """`draft` with fewer branches and states: within a part of the tolerance, and within all."""
+    careful, bold = Stage(judge, FULL, judge.limit**_SHARE), Stage(judge, FULL, judge.limit)
+    draft = careful.cycle(draft, [careful.drop_branches, careful.drop_states])
+    return draft, bold.cycle(draft, [bold.drop_branches, bold.drop_states])
+
+
+def _thin(draft: Draft, judge: Judge) -> None:
+    """Put `draft` in physical coordinates, and give it simple shapes and few weights."""
+    draft = Stage(judge, FULL, judge.limit**_SHARE).simplify_shapes(draft)
+    if judge.spent > 1 or not (modal := judge.train(_in_modes(draft, judge), SPARSE)):
+        return
+    for limit in judge.limit**_SHARE, judge.limit:
+        stage = Stage(judge, SPARSE, limit)
+        modal = stage.cycle(modal, [stage.drop_weights, stage.simplify_shapes, stage.drop_branches])
+
+
+def _change_family(draft: Draft, judge: Judge) -> None:
+    """Follow the path of a fit with lags in place of states, or the reverse, if one is as good."""
+    for trained in fit_other_family(draft.function, draft.lags, judge.records):
+        judge.work += trained.work
+        other = judge.train(Proposal(trained.decoupled, trained.problem.segments.lags), FULL)
+        if other and other.ratio <= judge.limit:
+            _thin(_reduce(other, judge)[1], judge)
+            return
+
+
+def _in_modes(draft: Draft, judge: Judge) -> Proposal:
+    """`draft` with its branches' tangents in the linear part, and modal states that rest at zero."""
+    f, lags, seen = draft.function, draft.lags, draft.seen
+    if lags.states:
+        f, seen = put_origin_at_rest(f, judge.records, seen)
+    for i in range(len(f.branches)):
+        f = move_out_tangent(f, i, lags)
+    if lags.states:
+        f = put_in_modes(f, lags, seen.regressors(seen.sample(2000)))
+    return Proposal(f, lags)
 
 
 @dataclass(frozen=True, eq=False)
-class Path:
-    """Steps that `judge` finds to be within `limit` times the given model's error."""
+class Stage:
+    """Steps that train what `pattern` leaves free, and stay within `limit` times the given error."""
 
     judge: Judge
+    pattern: Pattern
     limit: float
 
-    def reduce(self, draft: Draft) -> list[Draft]:
-        """`draft` with ever fewer branches and hidden states, for each share of the tolerance."""
-
-        def fewer_branches(own: Draft, limit: float) -> Iterator[Proposal]:
-            return chain(propose_fewer_branches(own, FULL), propose_lower_rank(own))
-
-        drafts = []
-        for share in _SHARES:
-            moves: list[Move] = [fewer_branches, lambda own, _: propose_fewer_states(own)]
-            draft = self._within(share)._cycle(draft, moves, FULL)
-            drafts.append(draft)
-        return list(dict.fromkeys(drafts))
-
-    def thin(self, draft: Draft) -> None:
-        """Put `draft` in physical coordinates, and give it simple shapes and few weights."""
-
-        def simpler_shapes(own: Draft, limit: float) -> Iterator[Proposal]:
-            return propose_simpler_shapes(own)
-
-        if self.judge.is_spent:
-            return
-        draft = self._within(_SHARES[0])._repeat(draft, simpler_shapes, FULL)
-        modal = self.judge.train(self._in_physical_coordinates(draft), SPARSE)
-        if modal is None:
-            return
-        moves: list[Move] = [
-            simpler_shapes,
-            propose_own_slopes,
-            propose_fewer_weights,
-            lambda own, _: propose_fewer_branches(own, SPARSE),
-        ]
-        for share in _SHARES:
-            modal = self._within(share)._cycle(modal, moves, SPARSE)
-
-    def change_family(self, draft: Draft) -> None:
-        """Follow the path of the first fit within the limit that has lags for states, or the reverse."""
-        if self.judge.is_spent:
-            return
-        for trained in fit_other_family(draft.function, draft.lags, self.judge.records):
-            self.judge.work += trained.work
-            proposal = Proposal(trained.decoupled, trained.problem.segments.lags)
-            other = self.judge.train(proposal, FULL)
-            if DEBUG: print("family", other and (other.size, other.ratio, str(other.lags)))
-            if other and other.ratio <= self.limit:
-                self.thin(self.reduce(other)[-1])
-                return
-
-    def _within(self, share: float) -> Path:
-        """This path with only a `share` of its tolerance."""
-        return Path(self.judge, self.limit**share)
-
-    def _in_physical_coordinates(self, draft: Draft) -> Proposal:
-        f, lags = draft.function, draft.lags
-        if lags.states:
-            f, seen = put_origin_at_rest(f, self.judge.records, draft.seen)
-        for i in range(len(f.branches)):
-            f = move_out_tangent(f, i, lags)
-        if lags.states:
-            f = put_in_modes(f, lags, seen.regressors(seen.sample(2000)))
-        return Proposal(f, lags)
-
-    def _cycle(self, draft: Draft, moves: Sequence[Move], pattern: Pattern) -> Draft:
-        """Repeat each of `moves` in turn, until none of them helps."""
+    def cycle(self, draft: Draft, steps: Sequence[Callable[[Draft], Draft]]) -> Draft:
+        """Repeat each of `steps` while it helps, and go round until none of them does."""
         idle, turn = 0, 0
-        while idle < len(moves):
-            smaller = self._repeat(draft, moves[turn % len(moves)], pattern)
-            idle = idle + 1 if smaller is draft else 1
-            draft, turn = smaller, turn + 1
+        while idle < len(steps):
+            smaller = steps[turn % len(steps)](draft)
+            if smaller is draft:
+                idle, turn = idle + 1, turn + 1
+            else:
+                draft, idle = smaller, 0
         return draft
 
-    def _repeat(self, draft: Draft, move: Move, pattern: Pattern) -> Draft:
-        """Take the first proposal of `move` that is good, for as long as there is one."""
-        while not self.judge.is_spent:
-            for proposal in move(draft, self.limit):
-                trial = self.judge.train(proposal, pattern)
-                if DEBUG: print(f"  {getattr(move,'__name__','')[:24]:24} {self.judge.work:5.1f} {__import__('time').process_time():5.1f}", trial and (trial.size, round(trial.ratio,3), round(trial.trained.error/self.judge.training_error,3), len(trial.function.branches), trial.lags.states, len(trial.trained.history)))
-                if trial and trial.ratio <= self.limit and trial.untidiness < draft.untidiness:
-                    draft = trial
-                    break
-            else:
-                break
+    def drop_branches(self, draft: Draft) -> Draft:
+        """`draft` with fewer branches, if that is possible."""
+        proposals = propose_fewer_branches(draft, self.pattern)
+        if not self.pattern.keeps_zeros:
+            proposals = chain(proposals, propose_lower_rank(draft))
+        return self._take_first(draft, proposals)
+
+    def drop_states(self, draft: Draft) -> Draft:
+        """`draft` with fewer hidden states, if that is possible."""
+        return self._take_first(draft, propose_fewer_states(draft))
+
+    def drop_weights(self, draft: Draft) -> Draft:
+        """`draft` with fewer weights, if that is possible."""
+        proposals = chain(propose_own_slopes(draft), propose_fewer_weights(draft, self.limit))
+        return self._take_first(draft, proposals)
+
+    def simplify_shapes(self, draft: Draft) -> Draft:
+        """`draft` with a simpler shape for each branch that has one."""
+        for i in range(len(draft.function.branches)):
+            draft = self._take_first(draft, propose_simpler_shapes(draft, i))
+        return draft
+
+    def _take_first(self, draft: Draft, proposals: Iterable[Proposal]) -> Draft:
+        """The first of `proposals` that is simpler and within the limit, or else `draft`."""
+        if self.judge.spent > (1 if self.pattern.keeps_zeros else _FULL_WORK):
+            return draft
+        for proposal in proposals:
+            trial = self.judge.train(proposal, self.pattern)
+            if DEBUG: print(f"  {__import__('sys')._getframe(1).f_code.co_name:16} {self.pattern.keeps_zeros:d} {self.judge.work:5.1f} {__import__('time').process_time():5.1f}", trial and (trial.size, round(trial.ratio,3), round(trial.trained.error/self.judge.training_error,3), len(trial.function.branches), trial.lags.states, len(trial.trained.history)))
+            if trial and trial.ratio <= self.limit and trial.untidiness < draft.untidiness:
+                return trial
         return draft
 DEBUG = bool(__import__("os").environ.get("DBG"))

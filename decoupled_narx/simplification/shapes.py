@@ -15,20 +15,18 @@ from decoupled_narx.simplification.draft import Draft, Proposal
 
 _DEGREES = 3, 5, 7
 _MISFIT = 0.3  # a shape that leaves more of a branch's bend unexplained is not tried
-_TRIALS = 2  # for each branch
+_TRIALS = 3  # for each branch
 
 
-def propose_simpler_shapes(draft: Draft) -> Iterator[Proposal]:
-    """For each branch from the last to the first, the smallest shapes that come close to it."""
+def propose_simpler_shapes(draft: Draft, i: int) -> Iterator[Proposal]:
+    """The map with each of the smallest shapes that come close to its branch `i`."""
     f = draft.function
-    for i in reversed(range(len(f.branches))):
-        g, x = f.branches[i], draft.points @ f.V[:, i]
-        bend = np.std(g(x) - np.polynomial.Polynomial.fit(x, g(x), 1)(x)) if np.ptp(x) else 0
-        shapes = [
-            own for own in _list_shapes(f, i, x) if np.std(own(x) - g(x)) < _MISFIT * bend
-        ]
-        for shape in shapes[:_TRIALS]:
-            yield draft.propose(_put_in(draft, i, shape))
+    g, x = f.branches[i], draft.points @ f.V[:, i]
+    bend = np.std(g(x) - f.branch_lines(draft.points)[1][i] * x)
+    shapes = [own for own in _list_shapes(f, i, x) if np.std(own(x) - g(x)) < _MISFIT * bend]
+    for shape in shapes[:_TRIALS]:
+        changed = replace(f, branches=(*f.branches[:i], shape, *f.branches[i + 1 :]))
+        yield draft.propose(move_out_tangent(changed, i, draft.lags))
 
 
 def _list_shapes(f: DecoupledFunction, i: int, x: Array) -> list[Branch]:
@@ -48,11 +46,7 @@ def _list_shapes(f: DecoupledFunction, i: int, x: Array) -> list[Branch]:
     shapes += [_fit_spline(g, x, own) for own in range(2, pieces) if pieces % own == 0]
     is_off_center = g.family == "polynomial" and g.center != 0 and _center(x) == 0
     size = g.n_parameters + is_off_center
-    return sorted((own for own in shapes if own.n_parameters < size), key=_size)
-
-
-def _size(g: Branch) -> int:
-    return g.n_parameters
+    return sorted((own for own in shapes if own.n_parameters < size), key=lambda own: own.n_parameters)
 
 
 def _center(x: Array) -> float:
@@ -76,10 +70,3 @@ def _fit_spline(g: Branch, x: Array, pieces: int) -> Branch:
     weights = np.linalg.lstsq(terms, g(x), rcond=1e-4)[0]
     spline = basis.branch(weights[2:], edge=1.0).plus_line(*weights[:2])
     return replace(spline, center=g.center, scale=g.scale)
-
-
-def _put_in(draft: Draft, i: int, shape: Branch) -> DecoupledFunction:
-    """The map with this `shape` as branch `i`."""
-    f = draft.function
-    f = replace(f, branches=(*f.branches[:i], shape, *f.branches[i + 1 :]))
-    return move_out_tangent(f, i, draft.lags)

@@ -26,7 +26,7 @@ from decoupled_narx.simulation.initial_state import default_state_samples
 from decoupled_narx.simulation.running import Simulator
 
 _SAMPLES = 8000  # about the most that a draft trains on
-_LEAST_WORK, _MOST_WORK, _SAMPLES_PER_WORK = 4, 15, 2000
+_LEAST_WORK, _MOST_WORK, _SAMPLES_PER_WORK = 3, 12, 2500
 _LOST = 0.8  # a free run with this relative error does not follow the data
 _SYMMETRIC = 1.5  # times its error, within which a model follows the records' mirror images
 
@@ -79,9 +79,14 @@ class Task:
         """What training sees of `records`: with their mirror images, if the model is symmetric."""
         return add_mirror_images(records, self.model.lags) if self.is_symmetric else list(records)
 
+    def structure(self, f: StaticMap, lags: Lags, pattern: Pattern) -> Structure:
+        """How `f` is trained, with what its `pattern` leaves free."""
+        integrators = stability.find_integrators(f, lags)
+        return Structure(lags, self.objective, integrators=integrators, pattern=pattern)
+
     def trace(self, records: Sequence[Record]) -> Trained:
         """The model on `records`, with its initial states fitted and nothing else changed."""
-        structure = Structure(self.model.lags, self.objective, pattern=Pattern())
+        structure = self.structure(self.model.function, self.model.lags, Pattern())
         return structure.train(self.model.function, records, Training(0), False)
 
     def keeps_guarantees(self, f: StaticMap, lags: Lags) -> bool:

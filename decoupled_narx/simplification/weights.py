@@ -46,7 +46,7 @@ def propose_fewer_weights(draft: Draft, limit: float) -> Iterator[Proposal]:
             yield draft.propose(without_idle_branches(own.remove([place], _slopes(own))))
 
 
-def propose_own_slopes(draft: Draft, limit: float) -> Iterator[Proposal]:
+def propose_own_slopes(draft: Draft) -> Iterator[Proposal]:
     """Each branch with the line that takes the most weights out of the linear part.
 
     A line k v can move from A into the branch without changing the map. Where A is k w vᵀ on the
