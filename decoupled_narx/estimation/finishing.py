@@ -15,6 +15,7 @@ from decoupled_narx.fitting.training import Trained, Training
 from decoupled_narx.model.doubt import Doubt
 from decoupled_narx.narx import Model
 from decoupled_narx.selection.trials import Job
+from decoupled_narx.simulation.accounting import add_account
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,4 +51,5 @@ class Finisher:
     def refit(self, job: Job, doubt: Doubt | None) -> Model:
         """The finished model of `job`, which is trained on all the records, with its `doubt`."""
         model, _, _ = self.finish(job.train(self.records), job.structure)
+        model = add_account(model, self.records)
         return add_noise_levels(replace(model, doubt=doubt), self.records)

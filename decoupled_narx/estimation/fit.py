@@ -13,6 +13,7 @@ from decoupled_narx.fitting.noise_levels import add_noise_levels
 from decoupled_narx.fitting.training import Trained
 from decoupled_narx.narx import Model
 from decoupled_narx.optimize.solver import Status
+from decoupled_narx.simulation.accounting import add_account
 from decoupled_narx.simulation.recursion import DivergenceError
 
 
@@ -79,6 +80,7 @@ class Fit:
         """
         if model.noise_levels is None:
             model = add_noise_levels(model, records)
+        model = add_account(model, records)
         scores = []
         for horizon in 1, None:
             try:

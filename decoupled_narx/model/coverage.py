@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from decoupled_narx.base.arrays import Array
+from decoupled_narx.model.account import Account
 from decoupled_narx.model.pace import Pace
 
 
@@ -25,6 +26,8 @@ class Coverage:
     pace : tuple of Pace or None
         How fast each input moved, or None for one that did not. It is empty if that is unknown,
         or if speed does not matter to the model.
+    account : Account or None
+        What each branch did on those data, if that was measured.
     """
 
     mean: Array
@@ -34,6 +37,7 @@ class Coverage:
     output_spread: Array
     shares: Array
     pace: tuple[Pace | None, ...] = ()
+    account: Account | None = None
 
     def excess(self, z: Array) -> Array:
         """How far each regressor in `z` lies outside its range, in widths of that range."""

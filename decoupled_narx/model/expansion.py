@@ -29,7 +29,7 @@ def expand[AnyModel: Definition](model: AnyModel, tolerance: float) -> AnyModel:
             f"its spread, past the tolerance of {tolerance:g}; keep the decoupled form"
         )
     coverage = replace(coverage, branches=coverage.branches[:0], shares=coverage.shares[:, :0])
-    return replace(model, function=polynomial, coverage=coverage)
+    return replace(model, function=polynomial, coverage=replace(coverage, account=None))
 
 
 def natural_origin(model: Definition) -> Array:

@@ -22,6 +22,7 @@ from decoupled_narx.data.memory import BoucWenElement, Element, PathLength, Peak
 from decoupled_narx.functions.branch import Branch
 from decoupled_narx.functions.decoupled import DecoupledFunction, StaticMap
 from decoupled_narx.functions.polynomial import Polynomial
+from decoupled_narx.model.account import Account, Place, Role, Shape, Signal, Source, Structure
 from decoupled_narx.model.coverage import Coverage
 from decoupled_narx.model.definition import Definition
 from decoupled_narx.model.doubt import LEVELS, Doubt, Rival
@@ -240,6 +241,54 @@ class _Pace(_Section):
         return Pace(self.width, self.threshold, self.shortest, self.longest, self.speed)
 
 
+class _Signal(_Section):
+    channel: Annotated[int, Field(ge=0)]
+    velocity: bool
+
+
+class _Role(_Section):
+    source: Source | None
+    signals: Many[_Signal]
+    place: Place | None
+    shape: Shape | None
+    effect: Annotated[float, Field(ge=0)]
+    rise: Annotated[float, Field(ge=-1)] | Literal["diverges"] | None
+
+    @classmethod
+    def of(cls, role: Role) -> Self:
+        return cls(
+            source=role.source,
+            signals=[_Signal(channel=channel, velocity=rate) for channel, rate in role.signals],
+            place=role.place,
+            shape=role.shape,
+            effect=role.effect,
+            rise="diverges" if role.rise == math.inf else role.rise,
+        )
+
+    def build(self, lags: Lags) -> Role:
+        signals = tuple(Signal(own.channel, own.velocity) for own in self.signals)
+        if any(signal.channel >= lags.n_channels for signal in signals):
+            raise ValueError(f"a role's signals must be among the {lags.n_channels} channels")
+        rise = math.inf if self.rise == "diverges" else self.rise
+        return Role(self.source, signals, self.place, self.shape, self.effect, rise)
+
+
+class _Account(_Section):
+    roles: Many[_Role]
+    structure: Structure | None
+    bypass: bool
+
+    @classmethod
+    def of(cls, account: Account) -> Self:
+        roles = list(map(_Role.of, account.roles))
+        return cls(roles=roles, structure=account.structure, bypass=account.has_bypass)
+
+    def build(self, lags: Lags, branches: int) -> Account:
+        if len(self.roles) != branches:
+            raise ValueError("the coverage's account must have one role for each branch")
+        return Account(tuple(own.build(lags) for own in self.roles), self.structure, self.bypass)
+
+
 class _Coverage(_Section):
     mean: Vector
     covariance: Matrix
@@ -248,6 +297,7 @@ class _Coverage(_Section):
     output_spread: Many[Annotated[float, Field(gt=0)]]
     shares: Matrix
     pace: Many[_Pace | None] = []
+    account: _Account | None = None
 
     @classmethod
     def of(cls, coverage: Coverage) -> Self:
@@ -259,10 +309,11 @@ class _Coverage(_Section):
             output_spread=coverage.output_spread.tolist(),
             shares=coverage.shares.tolist(),
             pace=[_Pace.of(own) if own else None for own in coverage.pace],
+            account=_Account.of(coverage.account) if coverage.account else None,
         )
 
-    def build(self, f: StaticMap, n_inputs: int) -> Coverage:
-        if len(self.pace) not in (0, n_inputs):
+    def build(self, f: StaticMap, lags: Lags) -> Coverage:
+        if len(self.pace) not in (0, lags.n_inputs):
             raise ValueError("the coverage's pace must have one entry for each input, or none")
         m, n, r = f.n_inputs, f.n_outputs, len(f.branches)
         return Coverage(
@@ -273,6 +324,7 @@ class _Coverage(_Section):
             output_spread=_shaped(self.output_spread, "the coverage's output_spread", (n,)),
             shares=_shaped(self.shares, "the coverage's shares", (n, r)),
             pace=tuple(own.build() if own else None for own in self.pace),
+            account=self.account.build(lags, r) if self.account else None,
         )
 
 
@@ -398,7 +450,7 @@ class ModelSection(_Section):
             flat=self.flat,
             loss=self.loss,
             settling=self.settling,
-            coverage=self.coverage.build(f, len(self.lags.inputs)) if self.coverage else None,
+            coverage=self.coverage.build(f, lags) if self.coverage else None,
             noise_levels=self.noise_levels.build() if self.noise_levels else None,
             doubt=self.doubt.build(lags) if self.doubt else None,
             fixed=frozenset(own.build() for own in self.fixed),
