@@ -122,7 +122,7 @@ class Model(Definition):
 
     @property
     def branches(self) -> tuple[BranchReading, ...]:
-        """Each branch's filter, expression, derivative, range and share, in the user's units."""
+        """Each branch's filter and expression in the user's units, and what the branch is."""
         return read_branches(self)
 
     def simulate(

@@ -9,6 +9,8 @@ from .correlations import Correlation as Correlation
 from .correlations import ResidualTests as ResidualTests
 from .correlations import residual_tests as residual_tests
 from .correlations import residuals as residuals
+from .differential import differential_equation as differential_equation
+from .equation import DifferentialEquation as DifferentialEquation
 from .hysteresis import HysteresisChecks as HysteresisChecks
 from .hysteresis import hysteresis_checks as hysteresis_checks
 from .linearization import Linearization as Linearization

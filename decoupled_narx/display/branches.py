@@ -8,10 +8,13 @@ from typing import TYPE_CHECKING
 
 from decoupled_narx.base.arrays import Array
 from decoupled_narx.base.console import for_console
+from decoupled_narx.display.account import describe_role
 from decoupled_narx.display.notation import Notation
 from decoupled_narx.display.text import describe_branch
 from decoupled_narx.functions.branch import Branch
+from decoupled_narx.model.account import Place, Role, Shape, Source
 from decoupled_narx.model.definition import Definition
+from decoupled_narx.simulation.accounting import account_of
 
 if TYPE_CHECKING:
     import sympy
@@ -56,6 +59,54 @@ class BranchReading:
 
     def __str__(self) -> str:
         return for_console(describe_branch(self.number - 1, Notation.of(self.model)))
+
+    @property
+    def source(self) -> Source | None:
+        """What x is; None if the branch has no effect.
+
+        It is one "input", "output", "velocity" of an output or "memory" element, a "mix" of these,
+        a "filtered input", or an "internal" signal of a feedback loop.
+        """
+        return self._role.source
+
+    @property
+    def signals(self) -> tuple[str, ...]:
+        """The names of the signals that x is, or is a mix of. The velocity of y is ``Δy``."""
+        names = self.model.channel_names
+        return tuple(
+            ("Δ" if is_velocity else "") + names[k] for k, is_velocity in self._role.signals
+        )
+
+    @property
+    def place(self) -> Place | None:
+        """Where it acts: "Hammerstein", "Wiener", "between filters", "feedback" or "static"."""
+        return self._role.place
+
+    @property
+    def shape(self) -> Shape | None:
+        """The shape in a word, or None if none fits.
+
+        The words are "quadratic", "cubic", "saturation", "dead zone" and "friction". It is
+        "saturation or dead zone" where the line that tells these apart cannot be assigned.
+        """
+        return self._role.shape
+
+    @property
+    def rise(self) -> float | None:
+        """By what fraction the free-run error in training rises if g is replaced by its best line.
+
+        It is infinite if the run then diverges, and None if it was not measured.
+        """
+        return self._role.rise
+
+    @property
+    def account(self) -> str:
+        """The source, the place, the shape and the rise in one sentence."""
+        return f"g{self.number} {describe_role(self._role, self.model)}"
+
+    @property
+    def _role(self) -> Role:
+        return account_of(self.model).roles[self.number - 1]
 
     @property
     def argument(self) -> sympy.Expr:

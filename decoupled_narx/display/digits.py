@@ -1,13 +1,16 @@
 """How many digits a printed model needs, and what it costs to have fewer."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from decoupled_narx.base.arrays import Array
 from decoupled_narx.data.lags import Lags
 from decoupled_narx.data.statistics import output_scale
-from decoupled_narx.functions.decoupled import StaticMap
+from decoupled_narx.display.spelling import choose_terms, in_own_variable
+from decoupled_narx.functions.decoupled import DecoupledFunction, StaticMap
 from decoupled_narx.model.coverage import Coverage
 from decoupled_narx.model.definition import Definition
 from decoupled_narx.model.response import filter_response, return_difference
@@ -30,8 +33,32 @@ def rounding_error(model: Definition, printed: StaticMap, digits: int) -> float:
     """
     z, spread = _sample_regressors(model)
     rounded = np.vectorize(partial(_round, digits=digits), otypes=[float])
-    change = np.sqrt(np.mean((printed.evaluate_rounded(z, rounded) - printed(z)) ** 2, axis=0))
+    if printed.kind == "coupled":
+        values = printed.evaluate_rounded(z, rounded)
+    else:
+        values = _evaluate_printed(printed, model, z, rounded)
+    change = np.sqrt(np.mean((values - printed(z)) ** 2, axis=0))
     return float(_loop_gain(model) * (change / spread).max())
+
+
+def _evaluate_printed(
+    f: DecoupledFunction, model: Definition, z: Array, rounded: Callable[[ArrayLike], Array]
+) -> Array:
+    """The values at `z` of `f` in its printed terms and variables, with all numbers `rounded`."""
+
+    def apply(filters: Array) -> Array:
+        weights = np.zeros(filters.shape)
+        for row, exact in zip(weights, filters, strict=True):
+            for term, coefficient in choose_terms(exact, model).items():
+                row += rounded(coefficient) * term.weights(len(row))
+        return z @ weights.T
+
+    if not f.branches:
+        return rounded(f.c) + apply(f.A)
+    centers, scales = rounded([(g.center, g.scale) for g in f.branches]).T
+    in_s = list(map(in_own_variable, f.branches))
+    outer = DecoupledFunction(np.eye(len(in_s)), f.W, in_s, c=f.c)
+    return apply(f.A) + outer.evaluate_rounded((apply(f.V.T) - centers) / scales, rounded)
 
 
 def _round(value: float, digits: int) -> float:

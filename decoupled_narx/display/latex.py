@@ -46,6 +46,10 @@ class LatexNotation(Notation):
     def raised(self, base: str, power: int) -> str:
         return f"{base}^{{{power}}}"
 
+    def divisor(self, value: float) -> str:
+        number = self.number(value)
+        return f"({number})" if "^" in number else number
+
     def exponent(self, value: float) -> str:
         return f"^{{{self.number(value)}}}"
 
@@ -56,8 +60,10 @@ def _as_text(text: str) -> str:
 
 
 def _remarks(model: Definition, notation: LatexNotation) -> list[str]:
-    """The memory elements, the signals' units, and the cost of having too few digits."""
+    """The differences, the memory elements, the units, and the cost of having too few digits."""
     remarks, plain = [], Notation(model, notation.digits)
+    if legend := notation.legend():
+        remarks.append(r",\quad ".join(f"{own.left} = {' '.join(own.terms)}" for own in legend))
     for indices in group_elements(model):
         remarks.append(_as_text(describe_origin(indices[0], plain)))
         for index in indices:
@@ -82,9 +88,11 @@ def to_latex(model: Definition, digits: int | None = None) -> str:
     formulas = notation.outputs()
     formulas += [rule(index, notation) for index in range(len(model.lags.elements))]
     for index in range(len(model.function.branches)):
-        formulas += notation.branch(index, tails=True)
+        formulas += [*notation.arguments(index), *notation.cases(index, tails=True)]
     rows = []
-    for left, terms, condition in formulas:
+    for left, terms, condition, unit in formulas:
+        if unit:
+            terms = [*terms, rf"\quad [{_as_text(unit)}]"]
         if condition:
             terms = [*terms, rf"\quad \text{{for }} {{{condition}}}"]
         first, *rest = wrap_terms(terms, _WIDTH)

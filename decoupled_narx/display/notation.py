@@ -9,14 +9,16 @@ from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from decoupled_narx.base.arrays import whole_number
+from decoupled_narx.base.arrays import Array, whole_number
 from decoupled_narx.data.lags import label_sample
 from decoupled_narx.display.digits import needed_digits
+from decoupled_narx.display import spelling
 from decoupled_narx.functions.cases import Case, branch_cases
 from decoupled_narx.functions.decoupled import StaticMap
 from decoupled_narx.functions.monomials import count_terms
 from decoupled_narx.model.definition import Definition
 from decoupled_narx.model.expansion import natural_origin
+from decoupled_narx.model.terms import Term
 
 Terms = list[tuple[float, str]]
 
@@ -24,11 +26,15 @@ _SUPERSCRIPTS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
 class Formula(NamedTuple):
-    """``left = terms`` where `condition` holds. Each term but the first starts with its sign."""
+    """``left = terms`` where `condition` holds. Each term but the first starts with its sign.
+
+    `unit` is that of the left side, if it is known.
+    """
 
     left: str
     terms: list[str]
     condition: str = ""
+    unit: str = ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +76,17 @@ class Notation:
         """The symbol for the argument of a branch, counted from 1."""
         return self.indexed(argument_letter(self.model), number)
 
+    def variable(self, index: int) -> str:
+        """The scaled variable of the branch at `index`, or its argument if they are the same.
+
+        It is s, or r where stops are called s.
+        """
+        g = self.model.function.branches[index]
+        if (g.center, g.scale) == (0, 1):
+            return self.argument(index + 1)
+        has_stops = any(element.letter == "s" for element in self.model.lags.elements)
+        return self.indexed("r" if has_stops else "s", index + 1)
+
     def raised(self, base: str, power: int) -> str:
         """A power above the first."""
         return base + str(power).translate(_SUPERSCRIPTS)
@@ -78,20 +95,73 @@ class Notation:
         """What raises the symbol before it to a power that need not be whole."""
         return f"^{self.number(value)}"
 
+    def divisor(self, value: float) -> str:
+        """A number that follows a slash."""
+        return self.number(value)
+
+    def call(self, number: int) -> str:
+        """A branch, counted from 1, applied to its argument."""
+        return f"{self.indexed('g', number)}({self.argument(number)})"
+
+    def sum(self, terms: Iterable[tuple[float, str]]) -> list[str]:
+        """Each of `terms` whose coefficient is not zero, written with its sign."""
+        written: list[str] = []
+        for coefficient, term in terms:
+            if coefficient == 0:
+                continue
+            size = self.number(abs(coefficient))
+            if not term:
+                product = size
+            elif size == "1":
+                product = term
+            else:
+                product = size + self.times + term
+            if written:
+                written.append(("- " if coefficient < 0 else "+ ") + product)
+            else:
+                written.append("-" + product if coefficient < 0 else product)
+        return written or ["0"]
+
     def outputs(self) -> list[Formula]:
         """The equation of each hidden state and output, then the meaning of each Δ in them."""
-        pairs = zip(computed_samples(self.model), self.terms(), strict=True)
+        f = self.function
+        if f.kind == "coupled":
+            sums = self.terms()
+        else:
+            calls = [self.call(i + 1) for i in range(len(f.branches))]
+            sums = [
+                [(c, ""), *self._filter(a), *zip(w, calls, strict=True)]
+                for c, a, w in zip(f.c, f.A, f.W, strict=True)
+            ]
+        pairs = zip(computed_samples(self.model), sums, strict=True)
         equations = [
-            Formula(label_sample(self.name(name), delay), self._sum(terms))
+            Formula(label_sample(self.name(name), delay), self.sum(terms))
             for (name, delay), terms in pairs
         ]
         return equations + [
-            Formula(self.delta + z, self._sum([(1.0, z), (-center, "")]))
-            for z, center in self.centers()
+            Formula(self.delta + z, self._less(z, center)) for z, center in self.centers()
         ]
 
+    def legend(self) -> list[Formula]:
+        """What the differences Δ and Δ² in the filters mean, if there are any."""
+        f, lags = self.function, self.model.lags
+        if f.kind == "coupled":
+            return []
+        terms = [term for row in (*f.A, *f.V.T) for term in spelling.choose_terms(row, self.model)]
+        highest = max(terms, key=lambda term: term.order, default=Term(0))
+        name = self.name(self.model.channel_names[lags.channel[highest.regressor]])
+        formulas = []
+        for order in range(1, min(highest.order, 2) + 1):
+            lower = self._difference(order - 1) + name
+            step = [label_sample(lower, 0), f"- {label_sample(lower, 1)}"]
+            formulas.append(Formula(label_sample(self._difference(order) + name, 0), step))
+        return formulas
+
     def terms(self) -> list[Terms]:
-        """Each equation's nonzero coefficients with their terms; the constant's term is empty."""
+        """Each equation's nonzero coefficients with their terms, in plain lags.
+
+        The constant's term is empty.
+        """
         f, z = self.function, self._regressors
         if f.kind == "coupled":
             pairs = zip(z, f.center, strict=True)
@@ -99,7 +169,7 @@ class Notation:
             weights, terms = f.coefficients, [self._monomial(z, row) for row in f.factors.tolist()]
         else:
             weights = np.column_stack([f.c, f.A, f.W])
-            terms = ["", *z, *(self._call(i + 1) for i in range(len(f.branches)))]
+            terms = ["", *z, *(self.call(i + 1) for i in range(len(f.branches)))]
         return [
             [pair for pair in zip(row, terms, strict=True) if pair[0]] for row in weights.tolist()
         ]
@@ -109,16 +179,30 @@ class Notation:
         pairs = zip(self._regressors, self.function.center.tolist(), strict=True)
         return [pair for pair in pairs if pair[1]]
 
-    def branch(self, index: int, *, tails: bool) -> list[Formula]:
-        """The filter of the branch at `index`, then one formula for each of its cases."""
-        f, x = self.model.function, self.argument(index + 1)
-        g = f.branches[index]
-        formulas = [Formula(x, self._sum(zip(f.V[:, index], self._regressors, strict=True)))]
-        left = self._call(index + 1)
-        start = -math.inf if tails else g.range[0]
+    def arguments(self, index: int) -> list[Formula]:
+        """The filter x of the branch at `index`, then its scaled variable unless that is x."""
+        f, x, s = self.model.function, self.argument(index + 1), self.variable(index)
+        g, weights = f.branches[index], f.V[:, index]
+        unit = spelling.argument_unit(weights, self.model)
+        formulas = [Formula(x, self.sum(self._filter(weights)), unit=unit)]
+        if s != x:
+            scaled = f"{self._shifted(x, g.center)}/{self.divisor(g.scale)}"
+            formulas.append(Formula(s, [scaled] if g.scale != 1 else self._less(x, g.center)))
+        return formulas
+
+    def cases(self, index: int, *, tails: bool) -> list[Formula]:
+        """One formula for each case of the branch at `index`, in its scaled variable."""
+        f, s = self.model.function, self.variable(index)
+        g, size = (
+            spelling.in_own_variable(f.branches[index]),
+            spelling.size_factor(f.branches[index]),
+        )
+        left, unit = self.call(index + 1), spelling.result_unit(f.W[:, index], self.model)
+        start, formulas = -math.inf if tails else g.range[0], []
         for case in branch_cases(g, tails=tails):
-            formulas.append(Formula(left, self._case(case, x), self.between(start, x, case.end)))
-            left, start = "", case.end
+            terms = self._case(case, s, size)
+            formulas.append(Formula(left, terms, self.between(start, s, case.end), unit))
+            left, start, unit = "", case.end, ""
         return formulas
 
     def between(self, lower: float, x: str, upper: float) -> str:
@@ -144,8 +228,18 @@ class Notation:
         samples = self.model.lags.named(self.model.channel_names)
         return [label_sample(self.name(name), delay) for name, delay in samples]
 
-    def _call(self, number: int) -> str:
-        return f"{self.indexed('g', number)}({self.argument(number)})"
+    def _filter(self, weights: Array) -> Terms:
+        terms = spelling.choose_terms(weights, self.model).items()
+        return [(c, self._difference(order) + self._regressors[j]) for (j, order), c in terms]
+
+    def _difference(self, order: int) -> str:
+        return self._power(self.delta, order)
+
+    def _less(self, x: str, origin: float) -> list[str]:
+        return self.sum([(1.0, x), (-origin, "")])
+
+    def _shifted(self, x: str, origin: float) -> str:
+        return f"({' '.join(self._less(x, origin))})" if origin else x
 
     def _power(self, base: str, power: int) -> str:
         if power == 0:
@@ -156,30 +250,16 @@ class Notation:
         runs = groupby(j for j in factors if j < len(z))
         return self.times.join(self._power(z[j], len(list(run))) for j, run in runs)
 
-    def _case(self, case: Case, x: str) -> list[str]:
-        w = " ".join(self._sum([(1.0, x), (-case.origin, "")]))
-        w = f"({w})" if case.origin else w
+    def _case(self, case: Case, s: str, size: float) -> list[str]:
+        """The terms of `case`, with the factor `size` taken out if there are several."""
+        w = self._shifted(s, case.origin)
         if case.rate:
-            w = f"{self.tanh}({self.number(case.rate)}{self.times}{w})"
-        return self._sum((c, self._power(w, power)) for power, c in enumerate(case.coefficients))
-
-    def _sum(self, terms: Iterable[tuple[float, str]]) -> list[str]:
-        written: list[str] = []
-        for coefficient, term in terms:
-            if coefficient == 0:
-                continue
-            size = self.number(abs(coefficient))
-            if not term:
-                product = size
-            elif size == "1":
-                product = term
-            else:
-                product = size + self.times + term
-            if written:
-                written.append(("- " if coefficient < 0 else "+ ") + product)
-            else:
-                written.append("-" + product if coefficient < 0 else product)
-        return written or ["0"]
+            w = f"{self.tanh}({' '.join(self._less(s, case.origin))})"
+        terms = [(c, self._power(w, power)) for power, c in enumerate(case.coefficients) if c]
+        if size == 1 or len(terms) < 2:
+            return self.sum(terms)
+        first, *middle, last = self.sum((c / size, term) for c, term in terms)
+        return [f"{self.number(size)}{self.times}({first}", *middle, f"{last})"]
 
 
 def argument_letter(model: Definition) -> str:

@@ -3,10 +3,12 @@
 import math
 from typing import Any
 
+from decoupled_narx.display.account import describe_account
 from decoupled_narx.display.branches import BranchReading, read_branches
 from decoupled_narx.display.notation import Notation
 from decoupled_narx.functions.cases import branch_cases
 from decoupled_narx.model.definition import Definition
+from decoupled_narx.simulation.accounting import account_of
 
 
 def summarize(model: Definition) -> dict[str, Any]:
@@ -34,6 +36,8 @@ def summarize(model: Definition) -> dict[str, Any]:
         "n_parameters": model.n_parameters,
         "loss": model.loss,
         "bounded": bool(model.is_bounded),
+        "structure": account_of(model).structure,
+        "account": [line.strip() for line in describe_account(model)],
         "terms": terms,
         "centers": dict(notation.centers()),
         "branches": [_summarize_branch(branch) for branch in read_branches(model)],
@@ -63,6 +67,11 @@ def _summarize_branch(branch: BranchReading) -> dict[str, Any]:
         "range": list(map(_finite, branch.range)),
         "seen": list(branch.seen) if branch.seen else None,
         "share": dict(branch.share) if branch.share else None,
+        "source": branch.source,
+        "signals": list(branch.signals),
+        "place": branch.place,
+        "shape": branch.shape,
+        "rise": "diverges" if branch.rise == math.inf else branch.rise,
         "cases": [
             {
                 "below": _finite(case.end),

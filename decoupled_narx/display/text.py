@@ -3,9 +3,9 @@
 import math
 import textwrap
 
-from decoupled_narx.base.arrays import Array
-from decoupled_narx.data.record import Names
 from decoupled_narx.data.units import with_unit
+from decoupled_narx.display import spelling
+from decoupled_narx.display.account import describe_account
 from decoupled_narx.display.memory import describe_element, describe_origin, group_elements, rule
 from decoupled_narx.display.notation import Formula, Notation, printable, wrap_terms
 from decoupled_narx.functions.branch import Branch
@@ -19,8 +19,18 @@ def describe(model: Definition, digits: int | None = None) -> str:
     """The structure, equations and branches of `model`, with numbers rounded to `digits`."""
     notation = Notation.of(model, digits)
     branches = [describe_branch(i, notation) for i in range(len(model.function.branches))]
-    equations = [lay_out(notation.outputs()), *describe_memory(notation)]
-    return "\n\n".join(["\n".join(headline(model)), *equations, *branches])
+    equations = [describe_equations(notation), *describe_memory(notation)]
+    title, *notes = headline(model)
+    opening = [title, *map(wrap_sentence, describe_account(model)), *notes]
+    return "\n\n".join(["\n".join(opening), *equations, *branches])
+
+
+def describe_equations(notation: Notation) -> str:
+    """The equation of each hidden state and output, and a line on the differences in the model."""
+    lines = [lay_out(notation.outputs())]
+    if legend := notation.legend():
+        lines.append(f"Differences: {', '.join(lay_out([formula]) for formula in legend)}.")
+    return "\n".join(lines)
 
 
 def describe_memory(notation: Notation) -> list[str]:
@@ -37,25 +47,24 @@ def describe_memory(notation: Notation) -> list[str]:
 
 
 def describe_branch(index: int, notation: Notation) -> str:
-    """The share, filter, formula and tails of the branch at `index`."""
+    """The filter, scaled variable, formula and tails of the branch at `index`."""
     model, coverage = notation.model, notation.model.coverage
-    g, x = model.function.branches[index], notation.argument(index + 1)
+    g, s = model.function.branches[index], notation.variable(index)
     title = f"Branch {index + 1}: {_describe_family(g)}"
     if coverage:
-        title += f"; share {_describe_shares(model.computed_names, coverage.shares[:, index])}"
-    formulas = notation.branch(index, tails=False)
+        lower, upper = coverage.branches[index]
+        title += (
+            f"; training covered {notation.between(lower, notation.argument(index + 1), upper)}"
+        )
+    lines, cases = [lay_out(notation.arguments(index))], notation.cases(index, tails=False)
     if len(g.pieces) == 1:
-        lines = [lay_out(formulas)]
+        lines.append(lay_out(cases))
     else:
-        lines = [lay_out(formulas[:1]), f"{formulas[1].left} by piece, with d = {x} - start:"]
-        lines += _tabulate_pieces(g, notation)
+        lines += _tabulate_pieces(g, cases[0], s, notation)
     if math.isfinite(g.range[1]):
-        lines.append(f"Past either end it {_describe_tails(g, notation)}.")
+        lines.append(f"Past either end it {_describe_tails(g, s, notation)}.")
     elif len(g.pieces) > 1:
         lines.append("The outer pieces hold on without end.")
-    if coverage:
-        lower, upper = coverage.branches[index]
-        lines.append(f"Training covered {notation.between(lower, x, upper)}.")
     return title + "\n" + textwrap.indent("\n".join(lines), "  ")
 
 
@@ -110,14 +119,21 @@ def signal_flow(model: Definition) -> str:
 def lay_out(formulas: list[Formula]) -> str:
     """`formulas` one below the other, broken between terms."""
     lines, margin = [], ""
-    for left, terms, condition in formulas:
+    for left, terms, condition, unit in formulas:
         head = f"{left} = " if left else f"{margin[:-2]}= "
         margin = " " * len(head)
+        if unit:
+            terms = [*terms, f" [{printable(unit)}]"]
         if condition:
             terms = [*terms, f" for {condition}"]
         rows = wrap_terms(terms, _WIDTH - len(margin))
         lines += [head + rows[0], *(margin + row for row in rows[1:])]
     return "\n".join(lines)
+
+
+def wrap_sentence(sentence: str) -> str:
+    """`sentence` in lines that fit the screen, with all but the first indented."""
+    return textwrap.fill(sentence, _WIDTH, subsequent_indent=" " * 5, break_on_hyphens=False)
 
 
 def _describe_family(g: Branch) -> str:
@@ -129,30 +145,26 @@ def _describe_family(g: Branch) -> str:
     }[g.family]
 
 
-def _describe_shares(names: Names, shares: Array) -> str:
-    """A branch's share in each of the signals `names`, in per cent."""
-    pairs = zip(names, shares, strict=True)
-    return printable(", ".join(f"{100 * share:.4g}% of {name}" for name, share in pairs))
-
-
-def _describe_tails(g: Branch, notation: Notation) -> str:
-    """How the branch `g` goes on past its range."""
+def _describe_tails(g: Branch, s: str, notation: Notation) -> str:
+    """How the branch `g` goes on past its range, in its scaled variable `s`."""
     if math.isinf(g.stretch):
         return "goes straight on"
-    levels = f"levels off as a tanh of width {notation.number(g.scale)}"
     if g.stretch == 0:
-        return levels
-    return f"goes straight on for {notation.number(g.stretch * g.scale)}, then {levels}"
+        return f"levels off as a tanh of {s}"
+    return f"goes straight on for {notation.number(g.stretch)} in {s}, then levels off as a tanh"
 
 
-def _tabulate_pieces(g: Branch, notation: Notation) -> list[str]:
-    """One row for each piece of a spline, with each coefficient below its term."""
+def _tabulate_pieces(g: Branch, first: Formula, s: str, notation: Notation) -> list[str]:
+    """A caption, and a row for each piece of a spline, with each coefficient below its term."""
+    size, unit = spelling.size_factor(g), f" [{printable(first.unit)}]" if first.unit else ""
+    factor = "" if size == 1 else f"{notation.number(size)} times "
+    caption = f"{first.left}{unit} is {factor}a polynomial in d = {s} - start, by piece:"
     powers = [notation.raised("d", power) for power in range(2, g.degree + 1)]
     rows = [["start", "end", "1", "d", *powers][: g.degree + 3]]
-    for case in branch_cases(g, tails=False):
-        rows.append(list(map(notation.number, [case.origin, case.end, *case.coefficients])))
+    for case in branch_cases(spelling.in_own_variable(g), tails=False):
+        rows.append(list(map(notation.number, [case.origin, case.end, *case.coefficients / size])))
     width = max(len(cell) for row in rows for cell in row) + 2
-    return ["".join(cell.rjust(width) for cell in row) for row in rows]
+    return [caption, *("".join(cell.rjust(width) for cell in row) for row in rows)]
 
 
 def _counted(count: int, one: str, several: str) -> str:

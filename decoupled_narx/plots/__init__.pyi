@@ -1,5 +1,6 @@
 from .checks import correlations as correlations
 from .checks import frequency_response as frequency_response
+from .diagram import block_diagram as block_diagram
 from .fitting import convergence as convergence
 from .fitting import error_against_size as error_against_size
 from .fitting import singular_values as singular_values

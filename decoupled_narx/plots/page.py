@@ -28,13 +28,15 @@ from decoupled_narx.base.choices import Loss
 from decoupled_narx.base.writing import PathLike, write_atomically
 from decoupled_narx.data.record import Records
 from decoupled_narx.data.units import with_unit
+from decoupled_narx.display.account import describe_structure
 from decoupled_narx.display.notation import argument_letter
 from decoupled_narx.display.notebook import to_html
 from decoupled_narx.display.text import headline
 from decoupled_narx.estimation.fit import Fit
 from decoupled_narx.narx import Model
-from decoupled_narx.plots import checks, fitting, loops, runs, steady, structure, style
+from decoupled_narx.plots import checks, diagram, fitting, loops, runs, steady, structure, style
 from decoupled_narx.plots.comparison import Comparison
+from decoupled_narx.simulation.accounting import account_of
 from decoupled_narx.simulation.recursion import DivergenceError
 
 _MOST_OUTPUTS, _MOST_BRANCHES, _MOST_TESTS, _MOST_POLES = 8, 24, 12, 8
@@ -91,6 +93,8 @@ def report(
     """
     free = Comparison.of(model, records)
     parts: dict[str, Callable[[_Section, Comparison], None]] = {"Accuracy": _add_accuracy}
+    if model.branches:
+        parts["Structure"] = _add_structure
     if model.lags.elements:
         parts |= {"Loops": _add_loops, "Checks of hysteresis": _add_hysteresis_checks}
     parts |= {"Residual tests": _add_residuals, "Training range": _add_training_range}
@@ -161,6 +165,14 @@ def _scores(run: Comparison, o: int) -> list[str]:
         return ["diverged" if run.diverged else "unknown"] * 2
     unit = run.unit(run.model.output_names[o])
     return [with_unit(float(rmse(y, modelled)), unit, 4), f"{fit_percent(y, modelled):.2f}%"]
+
+
+def _add_structure(section: _Section, free: Comparison) -> None:
+    model = free.model
+    section.finding = describe_structure(account_of(model))
+    section.table = [["Branch"], *([branch.account] for branch in model.branches[:_MOST_BRANCHES])]
+    with section.panels("The model as blocks", 1, 1, diagram.height(model)) as axes:
+        diagram.block_diagram(model, ax=axes[0])
 
 
 def _loop_pairs(model: Model) -> list[tuple[int, int]]:
@@ -317,14 +329,14 @@ def _add_branches(section: _Section, free: Comparison) -> None:
     letter = argument_letter(model)
     if model.lags.states:
         reads = "hidden states and signals"
-        share = "the largest spread of that term relative to a state's or an output's"
         about_filters = "The filters, through the linearised dynamics of the hidden states"
     else:
-        reads, share = "past signals", "the spread of that term relative to the output's"
+        reads = "past signals"
         about_filters = "The filters; 20 dB more a decade is a derivative"
     section.text = (
         f"Each branch filters {reads} into one number {letter}, and adds g({letter}) to the linear "
-        f"part. Its share is {share}."
+        "part. The error without a branch is that of the free run on the training data, with the "
+        "branch replaced by its best line."
     )
     caption = "Each branch over the density of these data, dashed outside the training range"
     with section.panels(caption, count, 4, 2.1) as axes:

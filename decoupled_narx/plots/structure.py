@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from decoupled_narx.analysis.confidence import Band
 from decoupled_narx.base.arrays import Array
 from decoupled_narx.data.record import Records
+from decoupled_narx.display.account import describe_rise
 from decoupled_narx.display.notation import argument_letter
 from decoupled_narx.functions.branch import Branch
 from decoupled_narx.functions.decoupled import DecoupledFunction, StaticMap
@@ -131,9 +132,11 @@ def draw_branches(
     if bands is not None and len(bands) != len(f.branches):
         raise ValueError(f"there are {len(f.branches)} branches, but {len(bands)} bands")
     for i, (ax, branch) in enumerate(zip(axes, model.branches, strict=False)):
-        share = f", share {max(branch.share.values()):.1%}" if branch.share else ""
+        note = f", {branch.shape}" if branch.shape else ""
+        if branch.rise is not None:
+            note += f"\n{describe_rise(branch.rise).removeprefix('the ')} without it"
         x = None if points is None else points @ f.V[:, i]
-        _draw_branch(ax, i, argument_letter(model), branch.function, x, branch.seen, share)
+        _draw_branch(ax, i, argument_letter(model), branch.function, x, branch.seen, note)
         if bands is not None:
             at, _, lower, upper = bands[i]
             ax.fill_between(at, lower, upper, color=style.MODELLED, alpha=0.3, linewidth=0)
@@ -165,7 +168,7 @@ def _draw_branch(
         ax.plot(outside, g(outside), "--", color=style.ERROR)
     ax.locator_params(nbins=5, steps=[1, 2, 5, 10])
     style.label(ax, f"{letter}{i + 1}", "")
-    ax.set_title(f"g{i + 1}{note}", loc="right", fontsize="medium")
+    ax.set_title(f"g{i + 1}{note}", loc="right", fontsize="small")
     return ax
 
 
