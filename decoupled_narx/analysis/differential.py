@@ -96,7 +96,7 @@ class _Scaling:
         means, spreads = signals.mean(axis=0), output_scale(signals)
         # An origin is rounded to a tenth of the spread or finer, so that it prints exactly.
         places = 1 - np.floor(np.log10(spreads)).astype(int)
-        rounded = np.array(list(map(round, means.tolist(), places.tolist())))
+        rounded = np.array(list(map(round, means.tolist(), places.tolist(), strict=True)))
         steps = np.concatenate([np.diff(run[:, 0]) for run in runs])
         speed = float(np.sqrt(np.mean(steps**2)) / spreads[0])
         return cls(np.where(np.abs(means) > _FAR * spreads, rounded, 0.0), spreads, speed)

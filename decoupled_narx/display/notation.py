@@ -11,8 +11,8 @@ import numpy as np
 
 from decoupled_narx.base.arrays import Array, whole_number
 from decoupled_narx.data.lags import label_sample
-from decoupled_narx.display.digits import needed_digits
 from decoupled_narx.display import spelling
+from decoupled_narx.display.digits import needed_digits
 from decoupled_narx.functions.cases import Case, branch_cases
 from decoupled_narx.functions.decoupled import StaticMap
 from decoupled_narx.functions.monomials import count_terms

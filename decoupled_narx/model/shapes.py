@@ -17,8 +17,9 @@ from decoupled_narx.model.account import Shape
 _GRID = np.linspace(-1, 1, 81)
 _LEGENDRE = np.linalg.qr(np.vander(_GRID, 4, increasing=True))[0]  # orthonormal on the grid
 _EXACT, _CLOSE, _ROUGH = 0.02, 0.1, 0.25  # misfits
-_FLAT = 0.2  # of the steepest slope
-_NARROW = 0.25  # of the range
+_MARGIN = 1.5  # by which a step has to fit better than a power law
+_FLAT, _STEEP = 0.2, 0.6  # of the steepest slope
+_NARROW, _WIDE = 0.25, 0.45  # of the range
 _STRAIGHT = 1e-9
 
 
@@ -58,18 +59,18 @@ def name_shape(
     if polynomial := _name_polynomial(curved / size, _EXACT):
         return polynomial
     bend = _fit_bend(values + (path_slope or 0.0) * reach * _GRID)
+    is_step = _MARGIN * bend.misfit < _power_law_misfit(curved / size)
     if bend.misfit < _ROUGH:
         offset = abs(np.mean(bend.ramp) - (x.mean() - center) / reach)
-        if bend.height * self_gain < 0 and bend.width < _NARROW and offset < _NARROW:
+        if is_step and bend.height * self_gain < 0 and max(bend.width, offset) < _NARROW:
             return "friction"
-        if path_slope is not None:
-            is_usual = np.abs(center + reach * _GRID - np.mean(middle)) <= np.ptp(middle) / 2
-            if word := _name_path(bend, is_usual):
-                return word
+        is_usual = np.abs(center + reach * _GRID - np.mean(middle)) <= np.ptp(middle) / 2
+        if path_slope is not None and (word := _name_path(bend, is_usual, is_step)):
+            return word
     if polynomial := _name_polynomial(curved / size, _CLOSE):
         return polynomial
-    has_two_corners = max(map(abs, bend.ramp)) < 0.9 and bend.width >= _NARROW / 2
-    if path_slope is None and bend.misfit < _CLOSE and has_two_corners:
+    has_two_corners = max(map(abs, bend.ramp)) < 0.9 and _NARROW / 2 <= bend.width < _WIDE
+    if path_slope is None and is_step and bend.misfit < _CLOSE and has_two_corners:
         return "saturation or dead zone"
     return None
 
@@ -77,27 +78,40 @@ def name_shape(
 def _name_polynomial(curved: Array, tolerance: float) -> Shape | None:
     """The degree that fits `curved`, which has length 1.
 
-    Any smooth curve is close to some cubic, so a rough one has to turn within the range.
+    Any smooth curve is close to some cubic, so a cubic's odd part has to be marked.
     """
     even, odd = (curved @ _LEGENDRE[:, 2:]) ** 2
     if 1 - even < tolerance**2:
         return "quadratic"
-    if 1 - even - odd < tolerance**2 and (odd > even / 4 or 1 - even - odd < _STRAIGHT):
+    if 1 - even - odd < tolerance**2 and odd > even / 4:
         return "cubic"
     return None
 
 
-def _name_path(bend: _Bend, is_usual: Mask) -> Shape | None:
-    """Saturation is flat at its ends, or at one that x seldom reaches. A dead zone is between."""
-    is_flat = np.abs(bend.slopes) < _FLAT * np.abs(bend.slopes).max()
+def _name_path(bend: _Bend, is_usual: Mask, is_step: bool) -> Shape | None:
+    """A saturation is flat at both ends, or at one and steep where x `is_usual`.
+
+    A dead zone is flat between its ends. A power law is too, so only a bend that `is_step` counts.
+    """
+    slopes = bend.slopes / bend.slopes[np.abs(bend.slopes).argmax()]
+    is_flat = np.abs(slopes) < _FLAT
     if is_flat[0] and is_flat[-1]:
         return "saturation"
+    if not is_step:
+        return None
     if is_flat[0] or is_flat[-1]:
-        return None if is_flat[is_usual].any() else "saturation"
-    turns_back = bend.slopes.min() * bend.slopes.max() < -_FLAT * np.abs(bend.slopes).max() ** 2
-    if is_flat.any() and not turns_back and bend.misfit < 1.5 * _CLOSE:
+        return "saturation" if (slopes[is_usual] > _STEEP).all() else None
+    if is_flat.any() and slopes.min() > -_FLAT and bend.misfit < _MARGIN * _CLOSE:
         return "dead zone"
     return None
+
+
+def _power_law_misfit(curved: Array) -> float:
+    """What the best ``sign(x − x₀) |x − x₀|ᵖ``, such as drag, leaves of `curved`, of length 1."""
+    shifted = _GRID - np.linspace(-0.3, 0.3, 13)[:, None]
+    laws = _without_line(np.vstack([shifted * np.abs(shifted) ** (p - 1) for p in (2, 3, 5)]))
+    cosines = laws @ curved / np.linalg.norm(laws, axis=1)
+    return float(np.sqrt(max(1 - np.max(cosines**2), 0)))
 
 
 def _fit_bend(values: Array) -> _Bend:

@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 
+from decoupled_narx.base.arrays import Array
 from decoupled_narx.display.account import describe_rise, describe_source, describe_structure
 from decoupled_narx.display.notation import printable
 from decoupled_narx.model.account import Account
@@ -30,7 +31,7 @@ def block_diagram(model: Model, *, ax: Axes | None = None) -> Axes:
 
     A Hammerstein, Wiener or Wiener-Hammerstein structure is drawn from left to right, with the
     branches that matter. Any other is one linear system with the branches around it. Each of up to
-    six branches is sketched less its best line, unless it is a saturation or a dead zone.
+    six branches is sketched less its best line, or with its flat parts level.
     """
     if not model.branches:
         raise ValueError("this model has no branches to draw: it is linear or coupled")
@@ -46,7 +47,7 @@ def block_diagram(model: Model, *, ax: Axes | None = None) -> Axes:
     sheet.write((_END + 0.1, 0), ", ".join(model.output_names), 12, ha="left")
     title = describe_structure(account)
     if len(shown) < len(account.roles):
-        title += f" {len(shown)} of its {len(account.roles)} branches are drawn."
+        title += f" Drawn: {len(shown)} of its {len(account.roles)} branches."
     ax.set_title(title, loc="left", fontsize="medium")
     ax.set(xlim=(0, _WIDTH), ylim=(0.6 - _ROW * _count_rows(account) - 0.2, 0.6))
     ax.set_axis_off()
@@ -170,7 +171,7 @@ def _count_rows(account: Account) -> int:
     return len(_list_chains(account, shown))
 
 
-def _sketch(model: Model, index: int) -> np.ndarray:
+def _sketch(model: Model, index: int) -> Array:
     """The branch at `index` between -1 and 1, with the line that shows its shape best."""
     branch = model.branches[index]
     x = np.linspace(*(branch.seen or natural_range(branch.function)), 61)

@@ -12,7 +12,7 @@ from decoupled_narx.base.arrays import Array
 from decoupled_narx.data.excerpts import take_excerpts
 from decoupled_narx.data.record import Record
 from decoupled_narx.data.statistics import rms
-from decoupled_narx.functions.decoupled import StaticMap
+from decoupled_narx.functions.decoupled import DecoupledFunction, StaticMap
 from decoupled_narx.model.account import Account, Role
 from decoupled_narx.model.definition import Definition
 from decoupled_narx.simulation.evaluator import pack
@@ -37,9 +37,7 @@ def account_of(model: Definition) -> Account:
     if coverage and coverage.account and len(coverage.account.roles) == len(f.branches):
         return coverage.account
     if model not in _probed:
-        _probed[model] = Account((Role(),) * len(f.branches))
-        with suppress(DivergenceError, np.linalg.LinAlgError), np.errstate(all="ignore"):
-            _probed[model] = read_roles(*probe_branches(f, model.lags, coverage))
+        _probed[model] = _probe(f, model)
     return _probed[model]
 
 
@@ -52,16 +50,16 @@ def add_account[AnyModel: Definition](model: AnyModel, records: Sequence[Record]
     if f.kind == "coupled" or not f.branches or coverage is None:
         return model
     spread = coverage.output_spread[model.lags.output_columns]
-    excerpts = take_excerpts(records, _MOST_SAMPLES)
-    seen, error = _trace(model, excerpts, spread)
+    try:
+        seen, error = _trace(model, take_excerpts(records, _MOST_SAMPLES), spread)
+    except DivergenceError:  # not even one step ahead can be predicted, so a probe has to do
+        return model
+    paths = LinearPaths(f, model.lags, seen.regressors(seen.sample(_POINTS)) @ f.V)
     account = None
-    if len(seen.rows):
-        paths = LinearPaths(f, model.lags, seen.regressors(seen.sample(_POINTS)) @ f.V)
-        if stimulus := take_stretch(f, seen):
-            with suppress(DivergenceError):
-                account = read_roles(paths, stimulus)
-    if account is None:
-        account = account_of(replace(model, coverage=replace(coverage, account=None)))
+    if stimulus := take_stretch(f, seen):
+        with suppress(DivergenceError):
+            account = read_roles(paths, stimulus)
+    account = account or _probe(f, model)
     if error is not None:
         roles = [
             replace(role, rise=_error(paths.without(i), seen, spread) / error - 1)
@@ -69,6 +67,15 @@ def add_account[AnyModel: Definition](model: AnyModel, records: Sequence[Record]
         ]
         account = replace(account, roles=tuple(roles))
     return replace(model, coverage=replace(coverage, account=account))
+
+
+def _probe(f: DecoupledFunction, model: Definition) -> Account:
+    """The account of `f`, the map of `model`, on a probe. It says nothing if that overflows."""
+    try:
+        with np.errstate(all="ignore"):
+            return read_roles(*probe_branches(f, model.lags, model.coverage))
+    except DivergenceError, np.linalg.LinAlgError:
+        return Account((Role(),) * len(f.branches))
 
 
 def _trace(

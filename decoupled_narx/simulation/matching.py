@@ -7,6 +7,7 @@ import numpy as np
 
 from decoupled_narx.base.arrays import Array
 from decoupled_narx.model.account import Signal
+from decoupled_narx.optimize.equations import solve_gram
 
 SAME = 0.1  # two signals are the same if one leaves less than this of the other's spread
 _PROGRESS = 0.9  # what a further part of a mix has to leave, at most
@@ -34,7 +35,8 @@ class Candidate(NamedTuple):
             starts = [own for own in (start - 1, start + 1) if 0 <= own <= self.most - self.least]
             steps = [span[own : own + len(target)] - aligned for own in starts]
             blends = [aligned + _best_fraction(target, aligned, step) * step for step in steps]
-            aligned = min([aligned, *blends], key=lambda blend: unexplained(target, blend))
+            options = [aligned, *blends]
+            aligned = options[np.argmin([unexplained(target, own) for own in options])]
         return aligned - aligned.mean()
 
 
@@ -45,12 +47,20 @@ def unexplained(target: Array, signal: Array) -> float:
     return float(np.sqrt(max(1 - (signal @ target) ** 2 / energy, 0))) if energy else 1.0
 
 
+def regress(target: Array, signals: list[Array]) -> tuple[Array, Array]:
+    """The least-squares weights of `signals` in `target`, and what they leave of it."""
+    rows = np.array(signals)
+    weights = solve_gram(rows @ rows.T, rows @ target)
+    return weights, target - weights @ rows
+
+
 def find_parts(
     target: Array, first: int, candidates: Mapping[Signal, Candidate]
 ) -> tuple[Signal, ...]:
     """The few `candidates` of which `target` is a weighted sum; none if there are no such.
 
-    `target` starts at their row `first`. The part that explains most of what is left comes next.
+    `target` starts at their row `first`. The part that explains most of what is left comes next,
+    and then the delays of the earlier ones are chosen again.
     """
     target = target - target.mean()
     left, size = target, np.linalg.norm(target)
@@ -61,9 +71,12 @@ def find_parts(
         }
         misses = {key: unexplained(left, values) for key, values in aligned.items()}
         best = min(misses, key=misses.__getitem__)
-        parts[best] = aligned[best] / (np.linalg.norm(aligned[best]) or 1.0)
-        columns, before = np.array(list(parts.values())), np.linalg.norm(left)
-        left = target - np.linalg.lstsq(columns @ columns.T, columns @ target)[0] @ columns
+        before, earlier = np.linalg.norm(left), list(parts)
+        parts[best] = aligned[best]
+        weights, left = regress(target, list(parts.values()))
+        for k, key in enumerate(earlier):
+            parts[key] = candidates[key].align(left + weights[k] * parts[key], first)
+            weights, left = regress(target, list(parts.values()))
         if np.linalg.norm(left) < SAME * size:
             return tuple(sorted(parts))
         if np.linalg.norm(left) > _PROGRESS * before:

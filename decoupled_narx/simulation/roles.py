@@ -13,7 +13,7 @@ from decoupled_narx.base.arrays import Array
 from decoupled_narx.model.account import MINOR, Account, Place, Role, Signal, Source, Structure
 from decoupled_narx.model.shapes import name_shape
 from decoupled_narx.simulation.linear_paths import LinearPaths, Response
-from decoupled_narx.simulation.matching import SAME, Candidate, find_parts, unexplained
+from decoupled_narx.simulation.matching import SAME, Candidate, find_parts, regress, unexplained
 from decoupled_narx.simulation.stimulus import Stimulus, longest_delay
 
 _REACHES = 0.25  # a branch reaches a signal that it distorts by this much of its effect
@@ -89,8 +89,8 @@ class _Reader:
 
     def has_bypass(self, branches: list[int]) -> bool:
         """Whether a part of the linear response passes through none of these `branches`."""
-        through = np.column_stack([self._through(i, self._linear) for i in branches])
-        return self._is_large(_remainder(self._scaled(self._linear.y), through))
+        through = [self._passed[i] for i in branches]
+        return self._is_large(regress(self._scaled(self._linear.y), through)[1])
 
     def _source(
         self, i: int, candidates: dict[Signal, Candidate], otherwise: Source
@@ -129,21 +129,22 @@ class _Reader:
         It is k − b where ``G_yu = k G_yi G_iu``, beside like terms for parallel branches. None if
         that does not hold, or if a parallel branch could as well carry the line.
         """
-        linear = self._linear
+        linear, passed = self._linear, self._passed
         if signals and self.paths.lags.n_inputs > 1:
             is_read = np.isin(range(self.paths.lags.n_channels), [own.channel for own in signals])
             linear = self.paths.from_signals(self._deviations * is_read)
+            passed = self._pass_through(linear)
         sizes = self._effects.max(axis=1)
         beside = [
             j
             for j in np.flatnonzero(sizes >= MINOR * sizes[i]).tolist()
             if j != i and not self._reaches(i, j) and not self._reaches(j, i)
         ]
-        own, target = self._through(i, linear), self._scaled(linear.y)
+        own, target = passed[i], self._scaled(linear.y)
         distinct = own
         if beside:
-            others = np.column_stack([self._through(j, linear) for j in beside])
-            distinct, target = _remainder(own, others), _remainder(target, others)
+            others = [passed[j] for j in beside]
+            distinct, target = regress(own, others)[1], regress(target, others)[1]
         if distinct @ distinct <= _DISTINCT**2 * (own @ own):
             return None
         gain = distinct @ target / (distinct @ distinct)
@@ -151,13 +152,9 @@ class _Reader:
             return None
         return float(gain - self.paths.lines[1][i])
 
-    def _through(self, i: int, linear: Response) -> Array:
-        """The scaled outputs if the branch at `i` passed its part of `linear` with a gain of 1."""
-        if linear is not self._linear:
-            return self._scaled(self.paths.from_branch(i, linear.x[:, i]).y)
-        if i not in self._passed:
-            self._passed[i] = self._scaled(self.paths.from_branch(i, linear.x[:, i]).y)
-        return self._passed[i]
+    def _pass_through(self, linear: Response) -> list[Array]:
+        """The scaled outputs if each branch passed its part of `linear` with a gain of 1."""
+        return [self._scaled(self.paths.from_branch(i, x).y) for i, x in enumerate(linear.x.T)]
 
     def _scaled(self, y: Array) -> Array:
         """The outputs `y` in their spreads, as one vector."""
@@ -167,8 +164,8 @@ class _Reader:
         return bool(scaled.std() >= SAME)
 
     @cached_property
-    def _passed(self) -> dict[int, Array]:
-        return {}
+    def _passed(self) -> list[Array]:
+        return self._pass_through(self._linear)
 
     @cached_property
     def _lead(self) -> int:
@@ -194,7 +191,8 @@ class _Reader:
 
     @cached_property
     def _total(self) -> Response:
-        return Response(*map(sum, zip(self._linear, *self._distortions, strict=True)))
+        ys, xs = zip(self._linear, *self._distortions, strict=True)
+        return Response(np.sum(ys, axis=0), np.sum(xs, axis=0))
 
     @cached_property
     def _spread(self) -> Array:
@@ -223,10 +221,3 @@ class _Reader:
             candidates[Signal(lags.states + o)] = Candidate(y, least, most, is_smooth=True)
             candidates[Signal(lags.states + o, True)] = Candidate(velocity, least, most - 1, True)
         return candidates
-
-
-def _remainder(target: Array, columns: Array) -> Array:
-    """What a least-squares fit by `columns` leaves of `target`."""
-    lengths = np.linalg.norm(columns, axis=0)
-    scaled = columns / np.where(lengths > 0, lengths, 1.0)
-    return target - scaled @ np.linalg.lstsq(scaled.T @ scaled, scaled.T @ target)[0]

@@ -46,6 +46,8 @@ def liveliest_rows(values: Array, count: int) -> slice:
 def take_stretch(f: DecoupledFunction, seen: Segments) -> Stimulus | None:
     """The liveliest part of the longest run on `seen`; None if that is too short."""
     starts, stops = find_runs(seen.active)
+    if len(starts) == 0:
+        return None
     longest, lead = np.argmax(stops - starts), longest_delay(seen.lags)
     rows = np.arange(starts[longest], stops[longest])
     if len(rows) < _FEWEST_ROWS + lead:

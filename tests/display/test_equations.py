@@ -42,17 +42,27 @@ def test_equations_are_the_free_run(case):
     assert_is_the_free_run(iterated(f, model, u, y_init), model, u, y_init)
 
 
+def in_lags(match):
+    """The difference of some order, of a signal at a lag, as a sum of lags."""
+    order, name, lag = int(match[1] or 1), match[2], -int(match[3] or 0)
+    terms = (f"{(-1) ** k * math.comb(order, k)}*{name}(t-{lag + k})" for k in range(order + 1))
+    return f"({' + '.join(terms)})".replace("(t-0)", "(t)")
+
+
 @pytest.mark.parametrize("case", ["oversampled", "offset polynomial", "offset coupled", "gaps"])
 def test_latex_has_enough_digits_to_run(case):
     """The LaTeX is read back as Python, with each case of a branch as a conditional statement."""
     model, (_, u, y_init) = fitted(case), RUNS[case]
     code = "".join(model.to_latex().splitlines()[1:-1]).replace(r"\\&\quad", "")
+    if model.function.kind == "decoupled":  # in a coupled model, Δ is a deviation
+        code = re.sub(r"\\\\&\\Delta \w\(t\) =.*", "", code)  # the legend
+        code = re.sub(r"\\Delta (?:\^\{(\d)\})?(\w)\(t(-\d+)?\)", in_lags, code)
     for j, name in enumerate(model.regressor_names):
         code = code.replace(name, f"z{j}")
     for pattern, python in [
         (r" \\cdot 10\^\{(-?\d+)\}", r"e\1"),
         (r"g_\{(\d)\}\(x_\{\d\}\)", r"g\1"),
-        (r"x_\{(\d)\}", r"x\1"),
+        (r"([xs])_\{(\d)\}", r"\1\2"),
         (r"\^\{(\d)\}", r"**\1"),
         (r"\\,", "*"),
         (r"\\le", "<="),
@@ -107,6 +117,8 @@ def test_a_model_built_by_hand_reads_without_shares():
     assert (model.branches[0].share, model.branches[0].seen) == (None, None)
     assert str(model).splitlines() == [
         "Decoupled NARX model: u → y, dt = 0.1",
+        "It is nonlinear feedback around a linear system.",
+        "  g1 (cubic) reads a mix of y and u and acts in feedback.",
         f"1 branch, 2 regressors, {model.n_parameters} parameters.",
         "The output is provably bounded for every bounded input.",
         "",
@@ -114,8 +126,9 @@ def test_a_model_built_by_hand_reads_without_shares():
         "",
         "Branch 1: polynomial of degree 3",
         "  x1 = y(t-1) - 0.5·u(t)",
-        "  g1(x1) = -0.25·x1³  for -2 ≤ x1 ≤ 2",
-        "  Past either end it goes straight on for 1, then levels off as a tanh of width 2.",
+        "  s1 = x1/2",
+        "  g1(x1) = -2·s1³  for -1 ≤ s1 ≤ 1",
+        "  Past either end it goes straight on for 0.5 in s1, then levels off as a tanh.",
     ]
 
 
@@ -124,6 +137,8 @@ def test_a_state_space_model_reads_with_its_states():
     model = dn.Model.from_state_space(f, states=1)
     assert str(model).splitlines() == [
         "Decoupled state-space model: u → y",
+        "It is nonlinear feedback around a linear system.",
+        "  g1 (quadratic) reads a mix of y and u and acts in feedback.",
         f"1 branch, 1 hidden state, 2 regressors, {model.n_parameters} parameters.",
         "There is no proof that the output stays bounded.",
         "",
@@ -163,9 +178,10 @@ def test_a_spline_is_a_table_of_pieces():
     model = planted_model("spline", branches=1)
     header, *rows = (line.split() for line in str(model).splitlines()[-7:-1])
     assert header == ["start", "end", "1", "d", "d²", "d³"]
+    (g,) = model.function.branches
     for start, end, *coefficients in np.array(rows, dtype=float):
         value = np.polynomial.Polynomial(coefficients)(end - start)
-        assert value == pytest.approx(model.function.branches[0](end), abs=1e-4)
+        assert value == pytest.approx(g(g.center + g.scale * end), abs=1e-4)
 
 
 def test_a_coupled_model_shows_each_coefficient_with_its_term():

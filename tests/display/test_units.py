@@ -68,8 +68,10 @@ def test_too_few_digits_come_with_their_cost():
     u = np.random.default_rng(0).normal(size=20_000)
     y = lfilter([0, weights[2]], [1, -weights[0], -weights[1]], u)
     model = dn.identify(dn.Record(u, y), output_lags=2, input_lags=[1], branches=0).model
-    typed_in = lfilter([0, 0.0123], [1, -1.96, 0.983], u)
-    (stated,) = re.findall(r"up to ([\d.]+)\}\\%", model.to_latex(digits=3))
+    latex = model.to_latex(digits=3)
+    assert r"0.978\,y(t-1) + 0.983\,\Delta y(t-1) + 0.0123\,u(t-1)" in latex
+    typed_in = lfilter([0, 0.0123], [1, -0.978 - 0.983, 0.983], u)
+    (stated,) = re.findall(r"up to ([\d.]+)\}\\%", latex)
     assert 1 <= float(stated) / (100 * np.std(typed_in - y) / np.std(y)) < 3
     assert "Rounding" not in model.to_latex()
 

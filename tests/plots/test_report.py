@@ -41,7 +41,7 @@ def test_a_report_is_small_self_contained_and_keeps_names_as_text(tmp_path):
     page = Page(path)
     assert not page.tags & {"script", "b", "i", "link"}
     assert all(link.startswith(("#", "data:")) for link in page.links)
-    assert "<b>$x$ 位置" in page.pictures[0] and len(page.pictures) == 7
+    assert "<b>$x$ 位置" in page.pictures[0] and len(page.pictures) == 8
     (error,) = dn.score(model, record).rmse.values()
     assert f"for <b>$x$ 位置 (RMSE {error:.4g})" in page.text
     assert "No sample leaves" in page.text and "Not available" not in page.text
