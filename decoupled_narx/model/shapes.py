@@ -31,6 +31,7 @@ class _Bend:
     height: float
     ramp: tuple[float, float]
     slopes: Array
+    is_smooth: bool
 
     @property
     def width(self) -> float:
@@ -69,7 +70,9 @@ def name_shape(
             return word
     if polynomial := _name_polynomial(curved / size, _CLOSE):
         return polynomial
-    has_two_corners = max(map(abs, bend.ramp)) < 0.9 and _NARROW / 2 <= bend.width < _WIDE
+    has_two_corners = max(map(abs, bend.ramp)) < 0.9 and bend.width >= _NARROW / 2
+    if bend.is_smooth and bend.width >= _WIDE:  # it has not straightened out by the ends
+        return None
     if path_slope is None and is_step and bend.misfit < _CLOSE and has_two_corners:
         return "saturation or dead zone"
     return None
@@ -123,7 +126,9 @@ def _fit_bend(values: Array) -> _Bend:
     height = curved_steps[best] @ curved / lengths[best] ** 2
     fitted = values - curved + height * curved_steps[best]
     misfit = np.sqrt(max(1 - cosines[best] ** 2, 0))
-    return _Bend(misfit, height, tuple(ramps[best]), np.gradient(fitted, _GRID))
+    return _Bend(
+        misfit, height, tuple(ramps[best]), np.gradient(fitted, _GRID), bool(best >= len(ramps) / 2)
+    )
 
 
 @cache

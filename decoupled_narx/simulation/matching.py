@@ -1,5 +1,6 @@
 """Which of some signals, at which delay, another signal is."""
 
+import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -44,7 +45,8 @@ def unexplained(target: Array, signal: Array) -> float:
     """``√(1 − ρ²)``: the share of the centred `target` that a multiple of `signal` leaves."""
     signal = signal - signal.mean()
     energy = (signal @ signal) * (target @ target)
-    return float(np.sqrt(max(1 - (signal @ target) ** 2 / energy, 0))) if energy else 1.0
+    explained = float((signal @ target) ** 2 / energy) if energy else 0.0
+    return math.sqrt(max(1 - explained, 0.0))
 
 
 def regress(target: Array, signals: list[Array]) -> tuple[Array, Array]:

@@ -54,7 +54,7 @@ class _Reader:
     def role(self, i: int) -> Role:
         """What the branch at `i` is."""
         effect = float(self._effects[i].max())
-        if effect < _NOTHING:
+        if effect < _NOTHING or not self.paths.f.V[~self.paths.lags.is_noise, i].any():
             return Role()
         g, x = self.paths.f.branches[i], self.paths.arguments[:, i]
         if self._reaches(i, i):

@@ -186,10 +186,10 @@ def test_short_records_give_a_rise_and_a_probe_gives_the_rest():
     assert reading(fitted) == truth("Wiener", "cubic") and fitted.branches[0].rise > 5
 
 
-def test_a_straight_branch_has_no_role():
-    model = in_lags("Wiener", dn.Branch([1, 2]))
-    assert reading(model) == (None, None, None, None)
-    assert "g1 has no effect" in str(model)
+def test_a_branch_that_is_straight_or_reads_nothing_has_no_role():
+    for model in in_lags("Wiener", dn.Branch([1, 2])), spring([0, 0, 0], SHAPES["cubic"]):
+        assert reading(model) == (None, None, None, None)
+        assert "g1 has no effect" in str(model)
 
 
 def test_the_account_survives_the_file_and_is_checked(tmp_path):
