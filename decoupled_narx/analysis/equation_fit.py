@@ -15,7 +15,7 @@ from decoupled_narx.simulation.continuous import Between, Drive, Term, integrate
 FRICTION_WIDTH = 0.05  # of the velocity's spread
 _DIFFERENCE = 1e-6
 _ITERATIONS, _TOLERANCE = 20, 1e-2
-_EARLIEST = -1.0  # the least delay, in samples
+_EARLIEST = -0.6  # the least delay, in samples: enough to undo that of a hold
 _DIVERGED = 1e6
 
 
