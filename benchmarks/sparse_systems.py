@@ -44,7 +44,9 @@ def _draw(rng: np.random.Generator) -> dn.Model:
     A[0, :2] = 2 * radius * np.cos(angle), -(radius**2)
     inputs = rng.choice(np.flatnonzero(LAGS.is_input), rng.integers(1, 3), replace=False)
     A[0, inputs] = 0.5 * weights(len(inputs))
-    for v, places in zip(V.T, rng.permutation(size)[: count * _TERMS].reshape(count, -1), strict=True):
+    for v, places in zip(
+        V.T, rng.permutation(size)[: count * _TERMS].reshape(count, -1), strict=True
+    ):
         used = places[: rng.integers(1, _TERMS + 1)]
         v[used] = weights(len(used))
     powers = [[1, 0], [0, 1], [1, 1]]

@@ -13,6 +13,7 @@ from decoupled_narx.cli.printing import fit_values, json_option, note, print_jso
 from decoupled_narx.cli.tables import format_table, is_table_of
 
 _OUTPUT_LAGS, _INPUT_LAGS, _BRANCHES = 6, 4, 10
+_TOLERANCE = 1.5
 _FIGURE_AUTHOR = "decoupled-narx demo"
 
 
@@ -63,7 +64,7 @@ _FILES = {
 @click.option("--progress/--no-progress", default=True, help="Show a progress bar.")
 @json_option
 def demo(folder: Path, force: bool, seed: int, progress: bool, as_json: bool) -> None:
-    """Simulate the Bouc-Wen oscillator, identify it, and test the model on a new signal.
+    """Simulate the Bouc-Wen oscillator, identify and simplify it, and test on a new signal.
 
     Nothing is downloaded. The files that it writes are there to try the other commands on.
     """
@@ -101,10 +102,16 @@ def demo(folder: Path, force: bool, seed: int, progress: bool, as_json: bool) ->
         }
         write_atomically(path, format_table(columns, "demo"))
 
+    note(f"Simplifying the model, with a tolerance of {_TOLERANCE}.")
+    small = dn.simplify(fit.model, train, _TOLERANCE).model
+    small_scores = dn.score(small, test)
     if as_json:
         results = {"test_scores": [score_values(scores)], "model": fit.model.summary()}
+        simplified = {"test_scores": [score_values(small_scores)], "model": small.summary()}
+        results["simplified"] = simplified
         print_json(fit_values(fit) | results | {"files": list(map(str, files))})
     else:
-        click.echo(f"{fit.model}\n\n{fit}\n\nOn a new multisine, without noise:\n  {scores}")
+        tested = "On a new multisine, without noise:"
+        click.echo(f"{fit}\n\n{tested}\n  {scores}\n\n{small}\n\n{tested}\n  {small_scores}")
     note(f"Wrote {', '.join(map(str, files))}.")
     note(f"Next, try: decoupled-narx report {model_file} {test_file}")

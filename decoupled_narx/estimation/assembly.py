@@ -31,8 +31,8 @@ def assemble_model(
 ) -> Model:
     """The model of `records` whose map is `f`, which saw the signals on `seen`.
 
-    Hidden states are shifted to be zero at rest. That changes c, so it is left out where a `pattern`
-    has fixed coefficients, or has zeros and the shift is slight.
+    Hidden states are shifted to be zero at rest. That changes c, so it is left out where a
+    `pattern` has fixed coefficients, or has zeros and the shift is slight.
 
     A coupled model gets its noise levels here, since it reaches the user without a `Fit`. Others
     get them from `Fit.of`, on records whose periods were not averaged.

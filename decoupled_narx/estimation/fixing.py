@@ -19,7 +19,7 @@ _SHOWN = 12  # names in a message
 
 
 def fix_coefficients(model: Model, fixed: Fixed) -> tuple[StaticMap, frozenset[Coefficient]]:
-    """The map of `model` with any values that `fixed` gives, and the places of all that it names."""
+    """The map of `model` with any values that `fixed` gives, and the places that it names."""
     values = fixed if isinstance(fixed, Mapping) else dict.fromkeys(fixed)
     if not values:
         return model.function, frozenset()
@@ -63,13 +63,17 @@ def _name_coupled(notation: Notation) -> dict[Name, list[Coefficient]]:
     for row, terms in enumerate(notation.terms()):
         columns = np.flatnonzero(f.coefficients[row]).tolist()
         for column, (_, term) in zip(columns, terms, strict=True):
-            names[model.computed_names[row], term or "1"] = [Coefficient("coefficients", row, column)]
+            names[model.computed_names[row], term or "1"] = [
+                Coefficient("coefficients", row, column)
+            ]
     return names
 
 
 def _look_up(name: Name, names: dict[Name, list[Coefficient]]) -> list[Coefficient]:
     if not (isinstance(name, tuple) and len(name) == 2):
-        raise ValueError(f"fixed names each coefficient by a pair like ('y', 'u(t-1)'), not {name!r}")
+        raise ValueError(
+            f"fixed names each coefficient by a pair like ('y', 'u(t-1)'), not {name!r}"
+        )
     if name in names:
         return names[name]
     terms = [term for equation, term in names if equation == name[0]]

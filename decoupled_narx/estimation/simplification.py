@@ -74,7 +74,9 @@ def simplify(model: Model, records: Records, tolerance: float = 0.1, *, clean: b
         refitter = _Refitter(model, task)
         allowed = limit * np.maximum(refitter.measure(model), EXACT * task.scale)
         passed = [own for own in drafts if own.ratio <= limit and own.size < model.n_parameters]
-        for draft in sorted(passed, key=lambda own: (own.size, own.ratio)):
+        had_states = model.lags.states > 0  # among equals, the model keeps its family
+        passed.sort(key=lambda own: (own.size, (own.lags.states > 0) != had_states, own.ratio))
+        for draft in passed:
             smaller, trained = refitter.refit(draft)
             if refitter.is_sound(smaller) and (refitter.measure(smaller) <= allowed).all():
                 return _report(smaller, trained, draft, drafts, refitter, limit)
@@ -90,11 +92,11 @@ class _Refitter:
 
     def refit(self, draft: Draft) -> tuple[Model, Trained]:
         """The model of `draft`, and its last training."""
-        task, lags = self.task, draft.lags
-        structure, records = task.structure(draft.function, lags, SPARSE), task.complete(task.records)
+        task, (start, lags, _) = self.task, draft.propose(draft.function)
+        structure, records = task.structure(start, lags, SPARSE), task.complete(task.records)
         for steps in _LAST_STEPS, 0:  # without steps, if they would lose a guarantee
             how = Training(steps, tolerance=3e-4)
-            trained = structure.train(draft.function, records, how, False)
+            trained = structure.train(start, records, how, False)
             f, trained = stabilize(trained, structure, records, how)
             if task.keeps_guarantees(f, lags):
                 break
@@ -155,7 +157,9 @@ def _report(
         None: as_trial(given, given.n_parameters, task.held_out, chosen is None),
         **{draft: as_trial(draft, draft.size, draft.held_out, False) for draft in drafts},
     }
-    reason = f"No smaller model that was tried stays within {limit:.3g} times the given one's error."
+    reason = (
+        f"No smaller model that was tried stays within {limit:.3g} times the given one's error."
+    )
     if chosen:
         trials[chosen] = as_trial(model, model.n_parameters, chosen.held_out, True)
         reason = f"Of {given.n_parameters} parameters, {model.n_parameters} are left. {reason}"

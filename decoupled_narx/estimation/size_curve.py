@@ -15,7 +15,7 @@ class SimplifiedFit(Fit):
     """A `Fit` whose table is the curve of held-out error against size."""
 
     def table(self, rows: int | None = None) -> str:
-        """The `alternatives` from small to accurate: all, or so many `rows` about the chosen one."""
+        """The `alternatives` from small to accurate: all, or so many `rows` near the chosen."""
         curve = self.alternatives
         if rows and len(curve) > rows:
             chosen = next(place for place, own in enumerate(curve) if own.chosen)

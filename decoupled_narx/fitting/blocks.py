@@ -7,6 +7,7 @@ import numpy as np
 
 from decoupled_narx.base.arrays import Array, Mask
 from decoupled_narx.data.lags import Lags
+from decoupled_narx.data.statistics import output_scale
 from decoupled_narx.functions import piecewise
 from decoupled_narx.functions.basis import Basis
 from decoupled_narx.functions.branch import Branch
@@ -70,7 +71,9 @@ def _filter_block(f: DecoupledFunction, lags: Lags, pattern: Pattern, i: int, z:
     sizes = np.abs(values) * (z @ terms.T).std(axis=0)
     is_lead = np.arange(len(values)) == (np.argmax(sizes[: len(free)]) if free else -1)
     is_removable = ~is_lead & (np.arange(len(values)) < len(free))
-    has_scale = any(own.part == "V" and own.column == i and f.V[own.row, i] for own in pattern.fixed)
+    has_scale = any(
+        own.part == "V" and own.column == i and f.V[own.row, i] for own in pattern.fixed
+    )
     keep = ~is_lead | moves_tails | has_scale
     terms, values = terms[keep], values[keep] / g.scale
     return Block("filter", i, terms, values, _orthonormalize(z @ terms.T), is_removable[keep])
@@ -123,14 +126,14 @@ def _weights_block(
     is_free = np.array([pattern.is_free(Coefficient("W", o, i), own) for o, own in enumerate(w)])
     if is_free[w != 0].all():
         is_free[np.argmax(np.abs(w) / scale)] = False
-    spread = f.branches[i](points @ f.V[:, i]).std() or 1.0
+    spread = output_scale(f.branches[i](points @ f.V[:, i]))
     directions = np.diag(scale[is_free] / spread)
     terms = np.eye(len(w))[is_free]
     return Block("weights", i, terms, w[is_free], directions, np.ones(len(terms), dtype=bool))
 
 
 def _as_arrays(terms: Terms, constant: float | None, size: int) -> tuple[Array, Array]:
-    """The `terms` and any `constant` as weights (k, size + 1) of [z, 1], with their coefficients."""
+    """The `terms` and any `constant` as weights (k, size + 1) of [z, 1], and their values."""
     rows, values = [term.weights(size + 1) for term in terms], list(terms.values())
     if constant is not None:
         rows.append(np.eye(size + 1)[-1])
@@ -139,7 +142,7 @@ def _as_arrays(terms: Terms, constant: float | None, size: int) -> tuple[Array, 
 
 
 def _orthonormalize(samples: Array) -> Array:
-    """Combinations (k, q) of the columns of `samples` that are orthogonal, with unit mean square."""
+    """Combinations (k, q) of the columns of `samples` that are orthogonal, of unit RMS."""
     sizes = np.linalg.norm(samples, axis=0)
     inverse = np.divide(1, sizes, out=np.zeros_like(sizes), where=sizes > 0)
     triangle = np.linalg.qr(samples * inverse, mode="r")

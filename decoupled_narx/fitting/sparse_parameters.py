@@ -96,7 +96,9 @@ class SparseParameters:
         f, n = self.pack_coefficients(beta), len(self.scale)
         branches = [
             replace(g, pieces=f.pieces[i, : len(g.pieces), : g.degree + 1], center=-offset)
-            for i, (g, offset) in enumerate(zip(self.start.branches, self._x(f)[:, -1], strict=True))
+            for i, (g, offset) in enumerate(
+                zip(self.start.branches, self._x(f)[:, -1], strict=True)
+            )
         ]
         V, A, c = self._x(f)[:, :-1].T, f.inner[:n, :-1], f.inner[:n, -1]
         return DecoupledFunction(V, f.W, branches, A, c)

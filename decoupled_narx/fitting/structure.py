@@ -40,7 +40,7 @@ class Structure:
     `integrators` lists the outputs that have a pole fixed at 1. `regularization` multiplies the
     shrinkage, for data whose errors mislead more than their size suggests. If it `is_passive`, the
     memory elements' weights have one sign. If it `is_symmetric`, it also trains on mirror images.
-    With a `pattern`, training keeps the form of the map that it is given, and the basis of its states.
+    With a `pattern`, training keeps the map's form and the basis of its states.
     """
 
     lags: Lags

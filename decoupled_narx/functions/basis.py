@@ -61,7 +61,7 @@ class Basis:
         if self.family == "polynomial":
             return f"polynomial, degree {self.degree}"
         if self.family == "spline":
-            return f"spline, {self.knots} knots"
+            return "spline, 1 knot" if self.knots == 1 else f"spline, {self.knots} knots"
         return self.family
 
     @property

@@ -66,7 +66,9 @@ def fewest_terms(weights: Array, lags: Lags, *, differences: bool = False) -> Te
     """The filter `weights` with each signal in its shorter spelling. Ties go to `differences`."""
     terms: Terms = {}
     for in_lags, in_differences in spell(weights, lags):
-        terms |= shorter(in_differences, in_lags) if differences else shorter(in_lags, in_differences)
+        terms |= (
+            shorter(in_differences, in_lags) if differences else shorter(in_lags, in_differences)
+        )
     return terms
 
 

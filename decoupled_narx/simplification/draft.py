@@ -18,7 +18,7 @@ _POINTS = 2000
 
 
 class Proposal(NamedTuple):
-    """A map on some lags to train, with the hidden `initial_states` of its runs if they are known."""
+    """A map on some lags to train, with the hidden `initial_states` of its runs if known."""
 
     function: DecoupledFunction
     lags: Lags

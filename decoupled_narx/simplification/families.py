@@ -33,7 +33,9 @@ def fit_other_family(
         return
     if lags.states:
         other = _as_lags(lags, math.ceil(order / lags.n_outputs))
-        structures = [Structure(other, FREE_RUN, len(f.branches) + extra, _SPLINE) for extra in (0, 2)]
+        structures = [
+            Structure(other, FREE_RUN, len(f.branches) + extra, _SPLINE) for extra in (0, 2)
+        ]
     else:
         other = replace(lags, states=order, outputs=((),) * lags.n_outputs)
         other = replace(other, inputs=tuple(own[:1] for own in lags.inputs))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -73,7 +73,9 @@ class Judge:
         if draft is None or draft.trained.error > self.training_error * (1 + _SETTLED):
             return draft
         errors = _measure(draft.function, draft.lags, self.task.splits)[1]
-        self.reference = np.where(np.isfinite(errors), np.fmax(self.reference, errors), self.reference)
+        self.reference = np.where(
+            np.isfinite(errors), np.fmax(self.reference, errors), self.reference
+        )
         self.drafts.clear()
         return self._assess(draft.function, draft.trained)
 
@@ -104,6 +106,9 @@ class Judge:
             if trained.status is Status.DIVERGED:
                 return None
             assert finished.kind == "decoupled"
+            if (is_wrong := self.task.find_wrong_signs(finished, lags)).any():
+                clipped = replace(finished, A=np.where(is_wrong, 0.0, finished.A))
+                return self._train(Proposal(clipped, lags), Pattern(), limit)
             return self._assess(finished, trained)
 
     def _assess(self, f: DecoupledFunction, trained: Trained) -> Draft | None:

@@ -1,6 +1,6 @@
 """The path from a large model to a small one.
 
-Branches and hidden states go first, while all the weights are free to make up for them. Then the
+Branches and the order fall first, while all the weights are free to make up for them. Then the
 states take their modal basis, and single weights and shapes go in turn. A step is taken if it saves
 a parameter and keeps every error within the limit. Each stage runs first with a part of the
 tolerance and then with all of it, so that a dear step does not crowd out cheap ones.
@@ -23,8 +23,8 @@ from decoupled_narx.simplification.coordinates import move_out_tangent, put_in_m
 from decoupled_narx.simplification.draft import Draft, Proposal
 from decoupled_narx.simplification.families import fit_other_family
 from decoupled_narx.simplification.judge import Judge
+from decoupled_narx.simplification.order import propose_fewer_states, propose_shorter_lags
 from decoupled_narx.simplification.shapes import propose_simpler_shapes
-from decoupled_narx.simplification.states import propose_fewer_states
 from decoupled_narx.simplification.task import Task
 from decoupled_narx.simplification.weights import propose_fewer_weights, propose_own_slopes
 
@@ -32,6 +32,7 @@ FULL, SPARSE = Pattern(keeps_zeros=False), Pattern()
 
 _SHARE = 0.35  # of the tolerance, on a logarithmic scale
 _FULL_WORK = 0.7  # the part of the budget that drafts with all their weights may take
+_RECOVERY = 1.02  # a draft that is further past the limit will not get within it by losing more
 _MOST_THINNING = 3  # thinning seldom divides a draft's size by more
 
 
@@ -54,8 +55,8 @@ def list_drafts(task: Task, limit: float) -> list[Draft]:
 def _reduce(draft: Draft, judge: Judge) -> tuple[Draft, Draft]:
     """`draft` with fewer branches and states: within a part of the tolerance, and within all."""
     careful, bold = Stage(judge, FULL, judge.limit**_SHARE), Stage(judge, FULL, judge.limit)
-    draft = careful.cycle(draft, [careful.drop_branches, careful.drop_states])
-    return draft, bold.cycle(draft, [bold.drop_branches, bold.drop_states])
+    draft = careful.cycle(draft, [careful.drop_branches, careful.lower_order])
+    return draft, bold.cycle(draft, [bold.drop_branches, bold.lower_order])
 
 
 def _thin(draft: Draft, judge: Judge) -> None:
@@ -79,7 +80,7 @@ def _change_family(draft: Draft, judge: Judge) -> None:
 
 
 def _in_modes(draft: Draft, judge: Judge) -> Proposal:
-    """`draft` with its branches' tangents in the linear part, and modal states that rest at zero."""
+    """`draft` with its branches' tangents in the linear part, and modal states, zero at rest."""
     f, lags, seen = draft.function, draft.lags, draft.seen
     if lags.states:
         f, seen = put_origin_at_rest(f, judge.records, seen)
@@ -92,7 +93,7 @@ def _in_modes(draft: Draft, judge: Judge) -> Proposal:
 
 @dataclass(frozen=True, eq=False)
 class Stage:
-    """Steps that train what `pattern` leaves free, and stay within `limit` times the given error."""
+    """Steps that train what `pattern` leaves free, within `limit` times the given error."""
 
     judge: Judge
     pattern: Pattern
@@ -116,9 +117,10 @@ class Stage:
             proposals = chain(proposals, propose_lower_rank(draft))
         return self._take_first(draft, proposals)
 
-    def drop_states(self, draft: Draft) -> Draft:
-        """`draft` with fewer hidden states, if that is possible."""
-        return self._take_first(draft, propose_fewer_states(draft))
+    def lower_order(self, draft: Draft) -> Draft:
+        """`draft` with fewer hidden states or shorter lags, if that is possible."""
+        proposals = chain(propose_fewer_states(draft), propose_shorter_lags(draft))
+        return self._take_first(draft, proposals)
 
     def drop_weights(self, draft: Draft) -> Draft:
         """`draft` with fewer weights, if that is possible."""
@@ -133,12 +135,11 @@ class Stage:
 
     def _take_first(self, draft: Draft, proposals: Iterable[Proposal]) -> Draft:
         """The first of `proposals` that is simpler and within the limit, or else `draft`."""
-        if self.judge.spent > (1 if self.pattern.keeps_zeros else _FULL_WORK):
+        share = 1 if self.pattern.keeps_zeros else _FULL_WORK
+        if self.judge.spent > share or draft.ratio > self.limit * _RECOVERY:
             return draft
         for proposal in proposals:
             trial = self.judge.train(proposal, self.pattern)
-            if DEBUG: print(f"  {__import__('sys')._getframe(1).f_code.co_name:16} {self.pattern.keeps_zeros:d} {self.judge.work:5.1f} {__import__('time').process_time():5.1f}", trial and (trial.size, round(trial.ratio,3), round(trial.trained.error/self.judge.training_error,3), len(trial.function.branches), trial.lags.states, len(trial.trained.history)))
             if trial and trial.ratio <= self.limit and trial.untidiness < draft.untidiness:
                 return trial
         return draft
-DEBUG = bool(__import__("os").environ.get("DBG"))

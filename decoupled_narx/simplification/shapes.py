@@ -46,7 +46,9 @@ def _list_shapes(f: DecoupledFunction, i: int, x: Array) -> list[Branch]:
     shapes += [_fit_spline(g, x, own) for own in range(2, pieces) if pieces % own == 0]
     is_off_center = g.family == "polynomial" and g.center != 0 and _center(x) == 0
     size = g.n_parameters + is_off_center
-    return sorted((own for own in shapes if own.n_parameters < size), key=lambda own: own.n_parameters)
+    return sorted(
+        (own for own in shapes if own.n_parameters < size), key=lambda own: own.n_parameters
+    )
 
 
 def _center(x: Array) -> float:

@@ -103,7 +103,9 @@ class Surgeon:
 
     def _damped(self, damping: float) -> Quadratic:
         values, changes = self._axes
-        return Quadratic(self.parameters.coefficients(self.theta), changes / np.sqrt(values + damping))
+        return Quadratic(
+            self.parameters.coefficients(self.theta), changes / np.sqrt(values + damping)
+        )
 
     def _squared_error(self, beta: Array) -> float:
         seen = self.draft.seen

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from decoupled_narx.base.arrays import Array
+from decoupled_narx.base.arrays import Array, Mask
 from decoupled_narx.data.excerpts import take_excerpts
 from decoupled_narx.data.lags import Lags
 from decoupled_narx.data.record import Record
@@ -93,7 +93,20 @@ class Task:
         """Whether `f` has a bounded output and dissipates energy, if the model does."""
         if self.model.is_bounded and not stability.is_bounded(f, lags):
             return False
-        return _is_passive(f, lags) or not _is_passive(self.model.function, self.model.lags)
+        return not self.find_wrong_signs(f, lags).any()
+
+    def find_wrong_signs(self, f: StaticMap, lags: Lags) -> Mask:
+        """The entries of A that keep `f` from being a dissipative sum of elements, if the model is.
+
+        In such a sum, the weights of each output's memory elements have one sign.
+        """
+        given, given_lags = self.model.function, self.model.lags
+        weights = given.A[:, given_lags.is_memory]
+        signs = np.sign(weights.sum(axis=1, keepdims=True))
+        is_sum = bool(given_lags.elements) and given.is_affine and not given_lags.is_computed.any()
+        if not is_sum or (signs * weights < 0).any():
+            return np.zeros(f.A.shape, dtype=bool)
+        return lags.is_memory & (signs * f.A < 0)
 
 
 def make_task(model: Definition, given: Sequence[Record], clean: bool) -> Task:
@@ -120,7 +133,9 @@ def make_task(model: Definition, given: Sequence[Record], clean: bool) -> Task:
         notes.append(NOT_VALIDATED)
     split = replace(split, training=take_excerpts(split.training, _SAMPLES))
     if model.fixed:
-        notes.append("The given model's fixed coefficients were set free; refine can fix them again.")
+        notes.append(
+            "The given model's fixed coefficients were set free; refine can fix them again."
+        )
     scale = output_scale(np.vstack([record.outputs for record in records]))
     task = Task(model, objective, records, unaveraged, [split], scale, notes=tuple(notes))
 
@@ -134,11 +149,3 @@ def make_task(model: Definition, given: Sequence[Record], clean: bool) -> Task:
         mirrored = task.trace(add_mirror_images(split.training, lags)).error
         return replace(task, is_symmetric=mirrored < _SYMMETRIC * task.trace(split.training).error)
     return task
-
-
-def _is_passive(f: StaticMap, lags: Lags) -> bool:
-    """Whether `f` is a plain sum of memory elements, in which each output's have one sign."""
-    if not f.is_affine or lags.is_computed.any():
-        return False
-    weights = f.A[:, lags.is_memory]
-    return bool(((weights >= 0).all(axis=1) | (weights <= 0).all(axis=1)).all())

@@ -67,7 +67,7 @@ def propose_own_slopes(draft: Draft) -> Iterator[Proposal]:
 
 
 def _plan(surgeon: Surgeon, room: float) -> tuple[list[int], float]:
-    """The places of the cheapest removals, one after another, that fit in `room`; and their cost."""
+    """The places of the cheapest removals, one after another, within `room`; and their cost."""
     quadratic, left, batch = _holding_slopes(surgeon), _removable(surgeon).tolist(), []
     while left:
         costs = quadratic.costs[left]

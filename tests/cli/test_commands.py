@@ -93,6 +93,10 @@ def test_demo(shell, monkeypatch):
     assert len(result["model"]["branches"]) == 10
     assert result["test_scores"][0]["kind"] == "free-run"
     assert result["test_scores"][0]["fit"]["displacement"] > 97
+    small = json.loads(done.stdout)["simplified"]
+    assert (
+        small["model"]["n_parameters"] < 60 and small["test_scores"][0]["fit"]["displacement"] > 97
+    )
     assert Path("demo/overview.png").read_bytes().startswith(b"\x89PNG")
     again = shell.json("simulate demo/model.json demo/test.csv --y-init 50")
     assert again["scores"]["fit"]["displacement"] > 97
