@@ -11,12 +11,16 @@ nav:
   - settings.md
   - states.md
   - hysteresis.md
+  - losses.md
   - noise.md
+  - branches.md
+  - size.md
   - filter.md
   - bouc-wen.md
   - inversion.md
   - method.md
   - decoupling.md
+  - simplifying.md
   - reading.md
   - checking.md
   - plots.md
