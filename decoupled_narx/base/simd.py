@@ -7,7 +7,7 @@ contiguous, positions count through the flattened array, and bounds are not chec
 Each operation also states its meaning in NumPy, which runs in its place if the JIT is disabled.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -22,6 +22,7 @@ WIDTH = 16
 
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 _ORDER = ir.VectorType(ir.IntType(32), WIDTH)
+_FOUR = ir.VectorType(ir.DoubleType(), 4)
 
 
 class _Simd(types.Type):
@@ -61,6 +62,59 @@ def load(typing: Any, array: Any, at: Any) -> Any:
         return builder.load(_address(context, builder, signature, values), align=8)
 
     return _SIMD(array, types.intp), emit
+
+
+def _look_up_in_numpy(table: Array, row: int, position: Array, last: Array) -> tuple[Array, ...]:
+    entries = np.fmin(np.fmax(position, 0), last).astype(int)
+    return tuple(table[row + np.arange(WIDTH), 4 * entries + k] for k in range(4))
+
+
+@_operation(_look_up_in_numpy)
+def look_up(typing: Any, table: Any, row: Any, position: Any, last: Any) -> Any:
+    """Four vectors, whose elements i are one entry of four floats in ``table[row + i]``.
+
+    It is the entry ``position[i]``, rounded down and kept from 0 to ``last[i]``. NaN gives 0.
+    Loading whole entries and transposing them is faster than four gathers.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        array = context.make_array(signature.args[0])(context, builder, values[0])
+        first, kept, upper = values[1:]
+        for within, limit in (">", _VECTOR(None)), ("<", upper):
+            kept = builder.select(builder.fcmp_ordered(within, kept, limit), kept, limit)
+        places, width = builder.fptosi(kept, _ORDER), builder.extract_value(array.shape, 1)
+        start, entries = builder.gep(array.data, [builder.mul(first, width)]), []
+        for i in range(WIDTH):
+            place = builder.zext(builder.extract_element(places, _ORDER.element(i)), first.type)
+            address = builder.gep(builder.bitcast(start, _FOUR.as_pointer()), [place])
+            entries.append(builder.load(address, align=8))
+            start = builder.gep(start, [width])
+        blocks = [_transpose(builder, *entries[i : i + 4]) for i in range(0, WIDTH, 4)]
+        columns = [_concatenate(builder, parts) for parts in zip(*blocks, strict=True)]
+        return context.make_tuple(builder, signature.return_type, columns)
+
+    return types.UniTuple(_SIMD, 4)(table, types.intp, _SIMD, _SIMD), emit
+
+
+def _shuffle(builder: Any, a: Any, b: Any, picks: Sequence[int]) -> Any:
+    return builder.shuffle_vector(a, b, ir.VectorType(ir.IntType(32), len(picks))(list(picks)))
+
+
+def _transpose(builder: Any, a: Any, b: Any, c: Any, d: Any) -> list[Any]:
+    """The columns of the 4 × 4 matrix with these rows."""
+    columns = []
+    for half in [0, 1, 4, 5], [2, 3, 6, 7]:
+        ac, bd = _shuffle(builder, a, c, half), _shuffle(builder, b, d, half)
+        columns += [_shuffle(builder, ac, bd, picks) for picks in ([0, 4, 2, 6], [1, 5, 3, 7])]
+    return columns
+
+
+def _concatenate(builder: Any, parts: Sequence[Any]) -> Any:
+    if len(parts) == 1:
+        return parts[0]
+    half = len(parts) // 2
+    first, second = _concatenate(builder, parts[:half]), _concatenate(builder, parts[half:])
+    return _shuffle(builder, first, second, range(2 * first.type.count))
 
 
 @_operation(lambda array, at, a: np.copyto(array.reshape(-1)[at : at + WIDTH], a))
@@ -105,6 +159,20 @@ def clip(typing: Any, a: Any, size: Any) -> Any:
         return kept
 
     return _SIMD(_SIMD, _SIMD), emit
+
+
+@_operation(lambda a: a.sum())
+def total(typing: Any, a: Any) -> Any:
+    """The sum of the elements of `a`."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        (sums,) = values
+        while half := sums.type.count // 2:
+            halves = range(half), range(half, 2 * half)
+            sums = builder.fadd(*(_shuffle(builder, sums, sums, picks) for picks in halves))
+        return builder.extract_element(sums, _ORDER.element(0))
+
+    return types.float64(_SIMD), emit
 
 
 @_operation(lambda a, b: (a != b).any())

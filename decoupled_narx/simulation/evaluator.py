@@ -1,7 +1,7 @@
 """A static map of either kind as plain arrays, and its one compiled evaluator.
 
-The filters of all branches are applied side by side in SIMD registers, and so are the branches
-themselves while they are single polynomials or straight tails. Otherwise they go one by one.
+The filters of all branches are applied side by side in SIMD registers, and so are polynomial and
+cubic spline branches while their tails are straight. Other branches go one by one.
 """
 
 from typing import NamedTuple
@@ -10,9 +10,12 @@ import numpy as np
 
 from decoupled_narx.base import simd
 from decoupled_narx.base.arrays import Array, Indices
-from decoupled_narx.base.compilation import inlined
+from decoupled_narx.base.compilation import compiled, inlined
 from decoupled_narx.functions.decoupled import StaticMap
 from decoupled_narx.functions.piecewise import value_and_slope
+
+_FEWEST_SPLINES = 4  # fewer are faster one by one
+_EDGE, _STRETCH, _HALF_COUNT, _LAST_PIECE = range(4)  # the rows of the limits
 
 
 class PackedMap(NamedTuple):
@@ -45,25 +48,51 @@ def pack(f: StaticMap) -> PackedMap:
     return PackedMap(center, inner, W, pieces, shapes)
 
 
-@inlined
+@compiled
 def arrange_for_simd(inner: Array, pieces: Array, shapes: Array) -> tuple[Array, Array, Array]:
-    """The filters, the first pieces, and the edges and stretches, with a column per row of `inner`.
+    """The filters, the table of pieces and the limits, with a column for each row of `inner`.
 
-    The linear parts pass for branches g(s) = s.
+    The linear parts pass for branches g(s) = s. For splines that go side by side, the table has a
+    row for each instead, with the pieces end to end.
     """
     n, size = len(inner) - len(pieces), len(inner)
-    filters, tails = simd.zeros(inner.shape[1], size), simd.zeros(2, size)
-    table = simd.zeros(max(pieces.shape[2], 2), size)
+    filters, limits = simd.zeros(inner.shape[1], size), simd.zeros(4, size)
     for i in range(size):
         for j in range(len(filters)):
             filters[j, i] = inner[i, j]
         if i < n:
-            table[1, i], tails[0, i] = 1.0, np.inf
+            limits[_EDGE, i] = np.inf
         else:
-            tails[0, i], tails[1, i] = shapes[i - n, 0], shapes[i - n, 1]
+            limits[_EDGE, i], limits[_STRETCH, i] = shapes[i - n, 0], shapes[i - n, 1]
+            count = shapes[i - n, 2]
+            limits[_HALF_COUNT, i], limits[_LAST_PIECE, i] = count / 2, count - 1
+    if _are_many_cubic_splines(pieces.shape):
+        table = simd.zeros(filters.shape[1], 4 * pieces.shape[1])
+        for o in range(n):
+            table[o, 1] = 1.0
+        for i in range(len(pieces)):
+            for k in range(4 * pieces.shape[1]):
+                table[n + i, k] = pieces[i, k // 4, k % 4]
+    else:
+        table = simd.zeros(max(pieces.shape[2], 2), size)
+        for o in range(n):
+            table[1, o] = 1.0
+        for i in range(len(pieces)):
             for power in range(pieces.shape[2]):
-                table[power, i] = pieces[i - n, 0, power]
-    return filters, table, tails
+                table[power, n + i] = pieces[i, 0, power]
+    return filters, table, limits
+
+
+@compiled
+def arrange_outputs(W: Array) -> Array:
+    """``[I, W]``, padded for `output`."""
+    n, r = W.shape
+    outer = simd.zeros(n, n + r)
+    for o in range(n):
+        outer[o, o] = 1.0
+        for i in range(r):
+            outer[o, n + i] = W[o, i]
+    return outer
 
 
 @inlined
@@ -72,7 +101,7 @@ def evaluate(
     z: Array,
     filters: Array,
     table: Array,
-    tails: Array,
+    limits: Array,
     W: Array,
     pieces: Array,
     shapes: Array,
@@ -81,23 +110,34 @@ def evaluate(
 ) -> None:
     """For `z` = [regressors − center, 1], set `values` to the n parts outside g, then the r g_i.
 
-    `filters`, `table` and `tails` come from `arrange_for_simd`, and `values` from `simd.zeros`.
+    `filters`, `table` and `limits` come from `arrange_for_simd`, and `values` from `simd.zeros`.
     """
     (n, r), m, size = W.shape, len(z) - 1, filters.shape[1]
     has_knots = pieces.shape[1] > 1
+    one_by_one = r == 0 or (has_knots and not _are_many_cubic_splines(pieces.shape))
     for at in range(0, size, simd.WIDTH):
         s = simd.load(filters, m * size + at)
         for j in range(m - 1, -1, -1):  # the output that was just computed is needed last
             weights = simd.load(filters, j * size + at)
             s = simd.multiply_add(weights, simd.repeat(z[np.uint64(j)]), s)
-        inside = simd.clip(s, simd.load(tails, at))
+        inside = simd.clip(s, simd.load(limits, _EDGE * size + at))
         beyond = simd.multiply_add(inside, simd.repeat(-1.0), s)
-        straight = simd.clip(beyond, simd.load(tails, size + at))
-        if r == 0 or has_knots or simd.differ(beyond, straight):
+        straight = simd.clip(beyond, simd.load(limits, _STRETCH * size + at))
+        if one_by_one or simd.differ(beyond, straight):
             simd.store(values, at, s)
             for i in range(max(at - n, 0), min(at + simd.WIDTH - n, r)):
                 place = np.uint64(n + i)
                 values[place] = value_and_slope(values[place], pieces, shapes, np.uint64(i))[0]
+        elif has_knots:
+            half = simd.load(limits, _HALF_COUNT * size + at)
+            last = simd.load(limits, _LAST_PIECE * size + at)
+            c0, c1, c2, c3 = simd.look_up(table, at, simd.multiply_add(s, half, half), last)
+            value = simd.multiply_add(c3, inside, c2)
+            slope = simd.multiply_add(c3, inside, value)
+            value = simd.multiply_add(value, inside, c1)
+            slope = simd.multiply_add(slope, inside, value)
+            value = simd.multiply_add(value, inside, c0)
+            simd.store(values, at, simd.multiply_add(slope, beyond, value))
         else:
             value = slope = simd.repeat(0.0)
             for power in range(len(table) - 1, -1, -1):
@@ -113,10 +153,19 @@ def evaluate(
 
 
 @inlined
-def output(values: Array, W: Array, o: int) -> float:
-    """Output `o` from the `values` of `evaluate`: its own part, plus the weighted branches."""
-    n, r = W.shape
-    total = values[o]
-    for i in range(r):
-        total += W[o, i] * values[np.uint64(n + i)]
-    return total
+def output(values: Array, outer: Array, o: int) -> float:
+    """Output `o` from the `values` of `evaluate`, and the `outer` weights of `arrange_outputs`."""
+    size = len(values)
+    sums = simd.multiply_add(simd.load(outer, o * size), simd.load(values, 0), simd.repeat(0.0))
+    at = simd.WIDTH
+    while at < size:  # a range would be set up even where one vector holds all the values
+        sums = simd.multiply_add(simd.load(outer, o * size + at), simd.load(values, at), sums)
+        at += simd.WIDTH
+    return simd.total(sums)
+
+
+@inlined
+def _are_many_cubic_splines(shape: tuple[int, ...]) -> bool:
+    """Whether pieces of this `shape` are splines that go side by side."""
+    branches, count, powers = shape
+    return count > 1 and powers == 4 and branches >= _FEWEST_SPLINES

@@ -14,10 +14,11 @@ No two square matrices are multiplied, so a sample costs O(order²) for each out
 
 import numpy as np
 
+from decoupled_narx.base import simd
 from decoupled_narx.base.arrays import Array, Indices
 from decoupled_narx.base.compilation import compiled, inlined
 from decoupled_narx.functions.piecewise import value_and_slope
-from decoupled_narx.simulation.evaluator import output
+from decoupled_narx.simulation.evaluator import arrange_outputs, output
 from decoupled_narx.simulation.recursion import OVERFLOW
 
 PREDICTION, INNOVATION, VARIANCE = range(3)  # the layers of a run's results
@@ -65,7 +66,7 @@ def filter_rows(
     while uncertain < len(center) and regressor_sources[uncertain] < order:
         uncertain += 1
     mean, joint, column = np.empty(size + width), np.empty((total, total)), np.empty(total)
-    z, values = np.empty(len(center) + 1), np.empty(len(inner))
+    z, values, outer = np.empty(len(center) + 1), simd.zeros(1, len(inner))[0], arrange_outputs(W)
     slopes = np.empty((computed, uncertain))
     z[-1] = 1.0
     for t in range(len(signals)):
@@ -78,7 +79,7 @@ def filter_rows(
         _linearize_branches(values, slopes, z, inner, W, pieces, shapes)
         _add_coupled_terms(values, slopes, z, factors, coefficients)
         for o in range(computed):
-            mean[size + o] = output(values, W, o)
+            mean[size + o] = output(values, outer, o)
         for o in range(n):
             results[PREDICTION, t, o] = mean[size + hidden + o]
         _join_covariance(joint, covariance, slopes, regressor_sources, process_variance)

@@ -13,7 +13,13 @@ from decoupled_narx.base import simd
 from decoupled_narx.base.arrays import Array, Indices
 from decoupled_narx.base.compilation import compiled
 from decoupled_narx.simulation.element_steps import PackedElements, step_element
-from decoupled_narx.simulation.evaluator import PackedMap, arrange_for_simd, evaluate, output
+from decoupled_narx.simulation.evaluator import (
+    PackedMap,
+    arrange_for_simd,
+    arrange_outputs,
+    evaluate,
+    output,
+)
 
 _EXACT, _REACHED = 1e-12, 1e-7  # misses, in units of the outputs, that end and that pass a search
 _STEP = 1e-7  # of the differences, in units of the inputs
@@ -45,8 +51,9 @@ class Loop(NamedTuple):
 def solve_rows(loop: Loop, first: int, stop: int) -> int:
     """Fill in the rows from `first` to `stop`. Return the one that has no solution, or -1."""
     f, count = loop.f, len(loop.free)
-    filters, table, tails = arrange_for_simd(f.inner, f.pieces, f.shapes)
-    work = np.ones(len(f.center) + 1), simd.zeros(1, len(f.inner))[0], filters, table, tails
+    z, values = np.ones(len(f.center) + 1), simd.zeros(1, len(f.inner))[0]
+    filters, table, limits = arrange_for_simd(f.inner, f.pieces, f.shapes)
+    work = z, values, filters, table, limits, arrange_outputs(f.W)
     last, u, scratch = np.empty(count), np.empty(count), np.empty((count + 4, count))
     for t in range(first, stop):
         for i in range(count):
@@ -111,7 +118,7 @@ def _newton(
 @compiled
 def _miss(loop: Loop, work: tuple[Array, ...], t: int, u: Array, misses: Array) -> float:
     """Hold the free inputs at `u` from row `t`, fill in the `misses`, and return their norm."""
-    z, values, filters, table, tails = work
+    z, values, filters, table, limits, outer = work
     signals, f, elements = loop.signals, loop.f, loop.elements
     flat, width, computed = signals.reshape(-1), signals.shape[1], len(f.W)
     for row in range(t, t + loop.delays.max() + 1):
@@ -124,10 +131,10 @@ def _miss(loop: Loop, work: tuple[Array, ...], t: int, u: Array, misses: Array) 
         for j in range(len(f.center)):
             z[j] = flat[row * width + loop.offsets[j]] - f.center[j]
         evaluate(
-            values, z, filters, table, tails, f.W, f.pieces, f.shapes, f.factors, f.coefficients
+            values, z, filters, table, limits, f.W, f.pieces, f.shapes, f.factors, f.coefficients
         )
         for o in range(computed):
-            signals[row, o] = output(values, f.W, o)
+            signals[row, o] = output(values, outer, o)
     total = 0.0
     for o in range(len(u)):
         row = t + loop.delays[o]

@@ -7,7 +7,13 @@ import numpy as np
 from decoupled_narx.base import simd
 from decoupled_narx.base.arrays import Array, Indices, Mask
 from decoupled_narx.base.compilation import compiled, inlined
-from decoupled_narx.simulation.evaluator import PackedMap, arrange_for_simd, evaluate, output
+from decoupled_narx.simulation.evaluator import (
+    PackedMap,
+    arrange_for_simd,
+    arrange_outputs,
+    evaluate,
+    output,
+)
 from decoupled_narx.simulation.segments import Segments
 
 OVERFLOW = 1e150
@@ -109,25 +115,28 @@ def _recur(
     """Compute the `active` rows, and return the row that passed `limit`, or -1."""
     n, width = len(W), len(signals) // max(len(active), 1)
     hidden = n - outputs.shape[1]
-    filters, table, tails = arrange_for_simd(inner, pieces, shapes)
-    z, values = np.ones(len(center) + 1), simd.zeros(1, len(inner))[0]
+    filters, table, limits = arrange_for_simd(inner, pieces, shapes)
+    z, values, outer = np.ones(len(center) + 1), simd.zeros(1, len(inner))[0], arrange_outputs(W)
     keeps_errors = not free or len(gains) > 0
     for t in range(len(active)):
         if not active[t]:
             continue
         row = t * width
         _read_regressors(z, signals, row, offsets, center, gains, width - n)
-        evaluate(values, z, filters, table, tails, W, pieces, shapes, factors, coefficients)
-        for o in range(n):
-            y = output(values, W, o)
+        evaluate(values, z, filters, table, limits, W, pieces, shapes, factors, coefficients)
+        for o in range(hidden):
+            x = output(values, outer, o)
+            if not abs(x) <= limit:
+                return t
+            signals[np.uint64(row + o)] = x
+        for o in range(hidden, n):
+            y = output(values, outer, o)
             if not abs(y) <= limit:
                 return t
-            if o < hidden:
-                signals[row + o] = y
-                continue
-            outputs[t, o - hidden] = y
-            error = signals[row + o] - y
-            signals[row + width - n + o] = error if keeps_errors and not np.isnan(error) else 0.0
+            outputs[np.uint64(t), np.uint64(o - hidden)] = y
+            own, of_error = np.uint64(row + o), np.uint64(row + width - n + o)
+            error = signals[own] - y
+            signals[of_error] = error if keeps_errors and not np.isnan(error) else 0.0
             if free:
-                signals[row + o] = y
+                signals[own] = y
     return -1

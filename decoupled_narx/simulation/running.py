@@ -9,7 +9,7 @@ import numpy as np
 from decoupled_narx.base.arrays import Array, Indices
 from decoupled_narx.base.choices import Loss
 from decoupled_narx.data.gaps import bridge_record
-from decoupled_narx.data.history import History
+from decoupled_narx.data.history import History, follow_from
 from decoupled_narx.data.record import Record
 from decoupled_narx.model.definition import Definition
 from decoupled_narx.model.equilibrium import default_start
@@ -33,6 +33,7 @@ from decoupled_narx.simulation.segments import (
 _log = logging.getLogger("decoupled_narx")
 
 _DIVERGED = 1e6  # times the largest output of the training data
+_RUN_ENTRIES = 1 << 17  # a free run lays out this many values at a time, which stay in the cache
 _BLOCK_ROWS = 1 << 17  # k-step prediction lays out this many rows at a time
 
 
@@ -47,10 +48,17 @@ class Simulator:
 
         `history` is what the inputs did before.
         """
-        signals = self.run_freely(inputs, known, history, logs=True)
-        outputs = signals[len(signals) - len(inputs) :, self.model.lags.output_columns]
+        lags, outputs = self.model.lags, np.empty((len(inputs), self.model.lags.n_outputs))
+        length = max(_RUN_ENTRIES // lags.n_channels, 8 * lags.longest, 1)
+        done = min(length + (0 if known is None else len(known)), len(inputs))
+        signals = self.run_freely(inputs[:done], known, history, logs=True)
+        outputs[:done] = signals[len(signals) - done :, lags.output_columns]
         if known is not None:
             outputs[: len(known)] = known
+        for first in range(done, len(inputs), length):
+            block = slice(first, first + length)
+            signals = self._run_on(signals, inputs[block], first)
+            outputs[block] = signals[lags.longest :, lags.output_columns]
         return outputs
 
     def run_freely(
@@ -138,6 +146,20 @@ class Simulator:
             signals[-samples:] = self._run(segments, len(known) - samples).signals
         elif lags.is_noise.any():
             signals = self._run(one_step([record], lags)).signals
+        return signals
+
+    def _run_on(self, before: Array, inputs: Array, first_sample: int) -> Array:
+        """The last channels of the free run `before`, then those of its sequel under `inputs`."""
+        lags, longest = self.model.lags, self.model.lags.longest
+        signals = np.zeros((longest + len(inputs), lags.n_channels))
+        signals[:longest] = before[len(before) - longest :]
+        signals[longest:, lags.input_columns] = inputs
+        values, last = before[-1, lags.memory_columns], before[-1, lags.input_columns]
+        places = [
+            (value, last[own.input]) for value, own in zip(values, lags.elements, strict=True)
+        ]
+        signals[longest:, lags.memory_columns] = follow_from(places, lags.elements, inputs)
+        self._run(single_run(signals, lags), first_sample - longest, in_place=True)
         return signals
 
     def _check_history(self, known: Array, samples: int) -> None:

@@ -8,6 +8,7 @@ import pytest
 import decoupled_narx as dn
 from decoupled_narx.data.memory import Peak, Stop
 from decoupled_narx.fitting.noise_levels import add_noise_levels
+from decoupled_narx.simulation import running
 from tests.export.models import covered
 from tests.planted_memory import LAGS, plain_memory_run, planted_hysteresis, record_of, wandering
 
@@ -167,3 +168,11 @@ def test_the_sensor_noise_is_found(layout):
     record = record_of(model, 1500, noise=0.05)
     levels = add_noise_levels(covered(model, record.u), [record[200:]]).noise_levels
     assert levels.sensor == pytest.approx(0.05, rel=0.15)
+
+
+@pytest.mark.parametrize("layout", LAGS)
+def test_a_run_in_short_blocks_is_the_plain_loop(layout, monkeypatch):
+    monkeypatch.setattr(running, "_RUN_ENTRIES", 1)
+    model = planted_hysteresis(layout)
+    u = wandering(80, model.lags.n_inputs)
+    close(model.simulate(u), plain_memory_run(model, u))

@@ -118,3 +118,20 @@ def test_named_channels_are_matched_by_name():
 def test_bad_arguments_name_their_cause(arguments, message):
     with pytest.raises(ValueError, match=message):
         planted_model().simulate(**arguments)
+
+
+def test_splines_with_different_knots_match_a_plain_loop():
+    rng = np.random.default_rng(0)
+    branches = [dn.Branch(0.1 * rng.normal(size=(k, 4)), edge=1.5, stretch=9) for k in range(1, 7)]
+    f = planted_model(branches=6).function
+    model = dn.Model(dn.Lags.of(2, 2), dn.DecoupledFunction(f.V, f.W, branches, f.A))
+    u = rng.normal(size=(200, 1))
+    np.testing.assert_allclose(model.simulate(u), plain_run(model, u)[:, 0], atol=1e-12)
+
+
+def test_a_late_divergence_names_its_sample():
+    model = dn.Model(dn.Lags.of(1, [0]), dn.DecoupledFunction.affine([[1e100, 1.0]]))
+    u = np.zeros(200_000)
+    u[150_000] = 1
+    with pytest.raises(dn.DivergenceError, match="sample 150002;"):
+        model.simulate(u)
