@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Self
 
 from benchmarks.datasets import Dataset, Simulate, score
 
@@ -43,7 +44,7 @@ class Measurement:
         path.write_text(json.dumps(asdict(self), indent=1))
 
     @classmethod
-    def read(cls, path: Path) -> Measurement:
+    def read(cls, path: Path) -> Self:
         """Load what `write` stored."""
         return cls(**json.loads(path.read_text()))
 
@@ -63,6 +64,16 @@ def measure(fit: Callable[[], Fitted], dataset: Dataset) -> Measurement:
 
     best_rate = max(rate() for _ in range(3))
     return Measurement(errors, fitted.n_parameters, fitted.setting, wall, cpu, best_rate)
+
+
+def best_seconds(call: Callable[[], object], repeats: int = 1) -> float:
+    """The least CPU time of so many calls."""
+    times = []
+    for _ in range(repeats):
+        start = time.process_time()
+        call()
+        times.append(time.process_time() - start)
+    return min(times)
 
 
 def result_path(tool: str, name: str, seed: int) -> Path:

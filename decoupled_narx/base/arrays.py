@@ -31,6 +31,22 @@ def real_array(values: ArrayLike, name: str, *, missing: bool = False) -> Array:
     return array
 
 
+def plain_sample(values: Any, size: int) -> Array | None:
+    """`values` as an array, if they are plainly `size` real numbers, of which one may be bare.
+
+    It is several times quicker than `real_array`, which must judge whatever gives None here. The
+    numbers need not be finite, and are not copied.
+    """
+    if not isinstance(values, float | int) and type(values) not in (np.ndarray, list, tuple):
+        return None
+    try:
+        sample = np.asarray(values)
+    except ValueError:  # a ragged list
+        return None
+    is_plain = sample.size == size and sample.ndim <= 1 and sample.dtype.kind in "fi"
+    return sample if is_plain else None
+
+
 def columns(array: Array) -> Array:
     """View a signal of shape (n,) or (n, channels) as (n, channels)."""
     return array[:, None] if array.ndim == 1 else array

@@ -20,6 +20,11 @@ class PackedElements(NamedTuple):
     curves: Array  # (elements, 2, knots)
     sample: Array
 
+    @property
+    def rules(self) -> tuple[Indices, Indices, Array, Array]:
+        """The fields that `step_elements` takes. Numba is slow to take in a whole named tuple."""
+        return self.drivers, self.kinds, self.numbers, self.curves
+
 
 def pack_elements(elements: Sequence[Element]) -> PackedElements:
     """Lay out `elements` for `step_element`."""
@@ -44,6 +49,23 @@ def step_element(elements: PackedElements, i: int, value: float, last: float, u:
     sample[0] = u
     follow_rule(sample, value, last, elements.kinds[i], elements.numbers[i], curve)
     return sample[0]
+
+
+@compiled
+def step_elements(
+    channels: Array, places: Array, drivers: Indices, kinds: Indices, numbers: Array, curves: Array
+) -> Array:
+    """Fill in m in one sample's `channels` [u, m], and return the elements' new `places`.
+
+    A row of `places` is an element's value and the last value of its input.
+    """
+    elements = PackedElements(drivers, kinds, numbers, curves, np.empty(1))
+    first, moved = len(channels) - len(kinds), np.empty_like(places)
+    for i in range(len(kinds)):
+        u = channels[drivers[i]]
+        channels[first + i] = step_element(elements, i, places[i, 0], places[i, 1], u)
+        moved[i, 0], moved[i, 1] = channels[first + i], u
+    return moved
 
 
 @compiled

@@ -6,11 +6,12 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from decoupled_narx.base.arrays import Array, real_array
-from decoupled_narx.data.history import History, Places, places_after
+from decoupled_narx.base.arrays import Array, plain_sample, real_array
+from decoupled_narx.data.history import History, places_after
 from decoupled_narx.data.record import Names, Record
 from decoupled_narx.model.definition import Definition
 from decoupled_narx.model.noise import as_levels
+from decoupled_narx.simulation.element_steps import pack_elements, step_elements
 from decoupled_narx.simulation.filter_recursion import PREDICTION
 from decoupled_narx.simulation.filtering import FilterForm, Tuning
 
@@ -55,7 +56,8 @@ class Filter:
         self._model, self._form = model, FilterForm(model)
         self._tuning = _choose_tuning(self._form, process_noise, sensor_noise)
         self._estimate = self._start = self._form.start(None)
-        self._places: Places | None = None  # of the memory elements, once there was a sample
+        self._rules = pack_elements(model.lags.elements).rules
+        self._places: Array | None = None  # of the memory elements, once there was a sample
 
     @property
     def state(self) -> Array:
@@ -104,13 +106,13 @@ class Filter:
                 "Filter.run bridges gaps in a record"
             )
         outputs = _as_sample(y, "y", model.output_names)
-        places, memory = [], []
+        memory, errors = [0.0] * len(lags.elements), [0.0] * len(outputs)
+        row = np.array([[0.0] * lags.states + outputs + inputs + memory + errors])
+        places = self._places
         if lags.elements:
-            earlier = self._places or History().places(lags.elements)
-            for element, (value, last) in zip(lags.elements, earlier, strict=True):
-                memory.append(element.step(value, last, inputs[element.input]))
-                places.append((memory[-1], inputs[element.input]))
-        row = np.array([[0.0] * lags.states + outputs + inputs + memory + [0.0] * len(outputs)])
+            if places is None:
+                places = np.array(History().places(lags.elements))
+            places = step_elements(row[0, lags.n_computed : -len(errors)], places, *self._rules)
         if estimate.samples == 0:
             estimate = self._form.start(row[0])
         self._estimate, results = self._form.advance(estimate, row, self._tuning, estimate.samples)
@@ -131,10 +133,10 @@ class Filter:
         """
         (matched,) = self._model.matched([record])
         estimate = self._estimate if self._estimate.samples else None
-        places = self._places or self._form.locate(matched)
+        places = self._form.locate(matched) if self._places is None else self._places.tolist()
         filtered = self._form.run(matched, self._tuning, estimate, places)
         self._estimate = filtered.estimate or self._start
-        self._places = places_after(places, self._model.lags.elements, matched.inputs)
+        self._places = np.array(places_after(places, self._model.lags.elements, matched.inputs))
         return self._model.shape_outputs(filtered.predictions)
 
 
@@ -162,8 +164,8 @@ def _as_sample(values: ArrayLike | None, name: str, channels: Names) -> list[flo
         return [math.nan] * len(channels)
     if isinstance(values, float):
         sample = [values]
-    elif type(values) is np.ndarray and values.ndim == 1 and values.dtype == np.float64:
-        sample = values.tolist()
+    elif (plain := plain_sample(values, len(channels))) is not None:
+        sample = plain.ravel().tolist()
     else:  # the full check takes longer than the step itself
         array = real_array(values, name, missing=True)
         if array.ndim > 1:

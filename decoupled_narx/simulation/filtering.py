@@ -200,6 +200,5 @@ class FilterForm:
     @cached_property
     def _arrays(self) -> tuple[Any, ...]:
         """The sources of the regressors and of the next state, and the packed map."""
-        form, lags = self._state_space, self.model.lags
-        regressors = np.where(lags.delay > 0, form.regressor_sources, len(form) + lags.channel)
-        return regressors, form.state_sources, *pack(self.model.function)
+        form = self._state_space
+        return form.regressor_cells, form.state_sources, *pack(self.model.function)

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from decoupled_narx.base.arrays import Array, Indices, real_array
+from decoupled_narx.base.arrays import Array, Indices, plain_sample, real_array
 from decoupled_narx.base.limits import check_limit
 from decoupled_narx.data.lags import ChannelLags, Lags
 from decoupled_narx.data.memory import NUMBERS, Operations
@@ -21,7 +21,10 @@ from decoupled_narx.data.record import Record
 from decoupled_narx.model.definition import Definition
 from decoupled_narx.model.equilibrium import default_start
 from decoupled_narx.model.stability import MAX_DENSE_STATES
+from decoupled_narx.simulation.element_steps import pack_elements
+from decoupled_narx.simulation.evaluator import arrange_for_simd, arrange_outputs, pack
 from decoupled_narx.simulation.running import Simulator
+from decoupled_narx.simulation.state_step import complete_sample
 
 
 class Matrices(NamedTuple):
@@ -32,6 +35,15 @@ class Matrices(NamedTuple):
     C: Array
     D: Array
     K: Array
+
+
+class _Cells(NamedTuple):
+    """Places in the state followed by the channels of the present sample."""
+
+    state: slice
+    outputs: slice
+    inputs: slice
+    errors: slice
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +100,12 @@ class StateSpace:
         return np.where(lags.delay > 0, past, present)
 
     @cached_property
+    def regressor_cells(self) -> Indices:
+        """Where each regressor lies in the state followed by the channels of the present sample."""
+        lags = self.model.lags
+        return np.where(lags.delay > 0, self.regressor_sources, len(self) + lags.channel)
+
+    @cached_property
     def state_sources(self) -> Indices:
         """Where each entry of x⁺ lies in the state followed by the channels of the present sample.
 
@@ -121,11 +139,11 @@ class StateSpace:
 
     def output(self, x: ArrayLike, u: ArrayLike = ()) -> Array:
         """h: the outputs (n,) that the state `x` and the present inputs `u` predict."""
-        return self._advance_numbers(x, u, None)[1]
+        return self._complete_sample(x, u, None)[self._cells.outputs].copy()
 
     def step(self, x: ArrayLike, u: ArrayLike = (), e: ArrayLike | None = None) -> Array:
         """F: the state after `x`, given the present inputs `u` and the innovations `e`, if any."""
-        return self._advance_numbers(x, u, e)[0]
+        return self._complete_sample(x, u, e)[self.state_sources]
 
     def initial_state(self, u: ArrayLike | None = None) -> Array:
         """The state from which ``model.simulate`` starts without `y_init`, if `u` comes first.
@@ -180,13 +198,52 @@ class StateSpace:
         hidden, y = computed[: self.layout.states], computed[self.layout.output_columns] + e
         return np.concatenate([x, hidden, y, u, m, e])[self.state_sources], y
 
-    def _advance_numbers(
-        self, x: ArrayLike, u: ArrayLike, e: ArrayLike | None
-    ) -> tuple[Array, Array]:
-        n = self.layout.n_outputs
-        state, inputs = as_vector(x, "x", len(self)), as_vector(u, "u", self.layout.n_inputs)
-        errors = np.zeros(n) if e is None else as_vector(e, "e", n)
-        return self.advance(self.model.function, state, inputs, errors)
+    def _complete_sample(self, x: ArrayLike, u: ArrayLike, e: ArrayLike | None) -> Array:
+        """The state `x`, followed by all the channels of the present sample."""
+        at = self._cells
+        cells, given = np.zeros(at.errors.stop), [(x, "x", at.state), (u, "u", at.inputs)]
+        if e is not None:
+            given.append((e, "e", at.errors))
+        for values, name, where in given:
+            size = where.stop - where.start
+            sample = plain_sample(values, size)
+            cells[where] = as_vector(values, name, size) if sample is None else sample
+        if not complete_sample(cells, *self._step_arguments):
+            for _, name, where in given:
+                real_array(cells[where], name)  # raises, naming the value that is not finite
+        return cells
+
+    @cached_property
+    def _cells(self) -> _Cells:
+        size, layout = len(self), self.layout
+        outputs, inputs = layout.output_columns, layout.input_columns
+        end = size + layout.n_channels
+        return _Cells(
+            slice(0, size),
+            slice(size + outputs.start, size + outputs.stop),
+            slice(size + inputs.start, size + inputs.stop),
+            slice(end - layout.n_outputs, end),
+        )
+
+    @cached_property
+    def _step_arguments(self) -> tuple[Any, ...]:
+        """All that `complete_sample` takes after the cells."""
+        f, lags = pack(self.model.function), self.model.lags
+        return (
+            len(self),
+            lags.n_outputs,
+            self.regressor_cells,
+            np.array(self._element_sources, dtype=np.int64).reshape(-1, 2),
+            *pack_elements(lags.elements).rules,
+            f.center,
+            *arrange_for_simd(f.inner, f.pieces, f.shapes),
+            arrange_outputs(f.W),
+            f.W,
+            f.pieces,
+            f.shapes,
+            f.factors,
+            f.coefficients,
+        )
 
 
 def _fill_lags(channels: Sequence[tuple[int, ...]]) -> ChannelLags:

@@ -176,3 +176,29 @@ def test_a_run_in_short_blocks_is_the_plain_loop(layout, monkeypatch):
     model = planted_hysteresis(layout)
     u = wandering(80, model.lags.n_inputs)
     close(model.simulate(u), plain_memory_run(model, u))
+
+
+@pytest.mark.parametrize("u", [2, 2.0, [2], (2.0,), np.float32(2), np.array([[0, 2.0]])[:, 1]])
+def test_a_step_takes_any_plain_form_of_a_number(u):
+    lags = dn.Lags.of(1, 0, elements=[Stop(1.5)])
+    model = dn.Model(lags, dn.DecoupledFunction.affine([[0.5, 1.0, 10.0]]))
+    close(dn.StateSpace(model).step([4, 0, 0], u, e=1), [20, 2, 1.5])
+    close(dn.Filter(model).step(u, 0), 17)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (([0, np.nan, 0], 1.0), "x has a NaN in row 1"),
+        (([0, 0, 0], np.inf), "u has an infinite value"),
+        (([0, 0, 0], 1.0, np.nan), "e has a NaN"),
+        (([0, 0, 0], np.ma.masked_all(1)), "u has a NaN"),
+        ((0.0, 1.0), r"x must have shape \(3,\)"),
+        (([0, [0, 0], 0], 1.0), "x must be an array of real numbers"),
+        (([0, 0, 0], [1j]), "u must be an array of real numbers"),
+    ],
+)
+def test_a_step_names_a_bad_argument(arguments, message):
+    model = planted_hysteresis(dn.Lags.of(1, 0, elements=[Stop(1.5)]))
+    with pytest.raises(ValueError, match=message):
+        dn.StateSpace(model).step(*arguments)
