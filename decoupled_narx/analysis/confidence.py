@@ -13,12 +13,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from decoupled_narx.analysis.branch_derivatives import BranchDerivatives
 from decoupled_narx.analysis.complexity import Information, measure_information
 from decoupled_narx.analysis.correlations import normal_quantile
 from decoupled_narx.analysis.covariance import covariance_root
 from decoupled_narx.base.arrays import Array
 from decoupled_narx.data.record import Records
-from decoupled_narx.fitting.parameters import DecoupledParameters, Parts
+from decoupled_narx.fitting.parameters import DecoupledParameters
 from decoupled_narx.functions.decoupled import DecoupledFunction, StaticMap
 from decoupled_narx.narx import Model
 
@@ -62,7 +63,17 @@ class Uncertainty:
         a simulated output, a pole's size or an equilibrium, for example. Hidden states are taken
         in the basis that `estimates` describes.
         """
-        return self._spread(lambda f: np.asarray(quantity(replace(self.model, function=f))))
+        theta, (axes, sizes) = self._known.theta, self._principal_axes
+
+        def at(values: Array) -> Array:
+            f = self._known.parameters.function(values)
+            return np.asarray(quantity(replace(self.model, function=f)))
+
+        variance = np.zeros(at(theta).shape)
+        for step, size in zip(_STEP * axes.T, sizes, strict=True):
+            change = np.abs(at(theta + step) - at(theta - step))  # poles are complex
+            variance += (change * size / (2 * _STEP)) ** 2
+        return np.sqrt(variance)
 
     @cached_property
     def estimates(self) -> dict[str, Array]:
@@ -80,10 +91,17 @@ class Uncertainty:
     @cached_property
     def standard_errors(self) -> dict[str, Array]:
         """The standard errors of `estimates`."""
-        flat = self._spread(lambda f: np.concatenate([*self._parameters(f).values()], axis=None))
-        parts = np.split(flat, np.cumsum([values.size for values in self.estimates.values()]))
-        named = zip(self.estimates.items(), parts, strict=False)
-        return {name: part.reshape(values.shape) for (name, values), part in named}
+        f = self.model.function
+        if f.kind == "decoupled":
+            changes = self._derivatives.of_parameters(f, self._root)
+            return {name: np.linalg.norm(own, axis=-1) for name, own in changes.items()}
+        # The coefficients are linear in θ, so differences of any length are exact.
+        function, theta = self._known.parameters.function, self._known.theta
+        at_theta, variance = self._parameters(function(theta))["coefficients"], np.zeros(())
+        for step in self._root.T:
+            change = self._parameters(function(theta + step))["coefficients"] - at_theta
+            variance = variance + change**2
+        return {"coefficients": np.sqrt(variance)}
 
     def bands(self, level: float = 0.95) -> list[Band]:
         """A band for each branch, which holds its true shape at each x with probability `level`.
@@ -98,30 +116,25 @@ class Uncertainty:
         return [self._band(f, i, quantile) for i in range(len(f.branches))]
 
     def _band(self, f: DecoupledFunction, i: int, quantile: float) -> Band:
-        """A branch's shape depends on its own entries of θ alone, so only they are varied."""
-        parameters, theta = self._known.parameters, self._known.theta
-        assert isinstance(parameters, DecoupledParameters)
-        a, C, U, W = parameters.split(np.arange(len(theta), dtype=np.float64))
-        alone, entries = parameters.with_branches(Parts(a, C[[i]], U[[i]], W[:, [i]]))
-        own = entries[a.size :].astype(np.int64)
-        x = self.points @ f.V[:, [i]]
+        x = self.points @ f.V[:, i]
         grid = np.linspace(x.min(), x.max(), _GRID)
-        standard = (grid[:, None] - x.mean()) / _spread_or_one(x)
-        weights = f.W[:, i] / parameters.scale**2
-        weights /= weights @ f.W[:, i] or 1
-
-        def shape(values: Array) -> Array:
-            other = alone.function(np.concatenate([theta[: a.size], values]))
-            return weights @ other.W * branch_shapes(other, self.points, standard)[:, 0]
-
-        value = f.branches[i](grid)
-        width = quantile * _deviation(shape, theta[own], self._root[own])
+        changes = self._derivatives.of_shape(i, (grid - x.mean()) / (x.std() or 1), self._root)
+        # θ holds the branch for a column of W of unit length, or of ones for a single output.
+        size = np.linalg.norm(f.W[:, i] / self._known.parameters.scale) or np.inf
+        value, width = f.branches[i](grid), quantile * np.linalg.norm(changes, axis=1) / size
         return Band(grid, value, value - width, value + width)
 
-    def _spread(self, quantity: Callable[..., Array]) -> Array:
-        """The standard deviation of a function of the map."""
-        function = self._known.parameters.function
-        return _deviation(lambda theta: quantity(function(theta)), self._known.theta, self._root)
+    @cached_property
+    def _derivatives(self) -> BranchDerivatives:
+        parameters = self._known.parameters
+        assert isinstance(parameters, DecoupledParameters)
+        return BranchDerivatives(parameters, self._known.theta, self.points)
+
+    @cached_property
+    def _principal_axes(self) -> tuple[Array, Array]:
+        """The axes (p, k) of θ's covariance, and the standard deviation along each."""
+        axes, sizes, _ = np.linalg.svd(self._root, full_matrices=False)
+        return axes, sizes
 
     def _parameters(self, f: StaticMap) -> dict[str, Array]:
         return f.identifiable_parameters(self.points, like=self.model.function)
@@ -138,27 +151,3 @@ def uncertainty(model: Model, records: Records) -> Uncertainty:
     known, segments = measure_information(model, matched), model.trace(matched)
     points = segments.regressors(segments.sample(_POINTS))
     return Uncertainty(model, points, known, covariance_root(known, model, matched))
-
-
-def branch_shapes(f: DecoupledFunction, points: Array, standard: Array) -> Array:
-    """Each branch less its best line at `points`, `standard` (N, r) spreads from the mean x_i."""
-    x = points @ f.V
-    intercepts, slopes = f.branch_lines(points)
-    grid = x.mean(axis=0) + _spread_or_one(x) * standard
-    values = [g(at) for g, at in zip(f.branches, grid.T, strict=True)]
-    return np.reshape(values, grid.T.shape).T - intercepts - slopes * grid
-
-
-def _deviation(quantity: Callable[[Array], Array], theta: Array, root: Array) -> Array:
-    """The standard deviation of ``quantity(theta)``, where ``root @ root.T`` is θ's covariance."""
-    axes, sizes, _ = np.linalg.svd(root, full_matrices=False)
-    variance = np.zeros(np.shape(quantity(theta)))
-    for step, size in zip(_STEP * axes.T, sizes, strict=True):
-        change = np.abs(quantity(theta + step) - quantity(theta - step))  # poles are complex
-        variance += (change * size / (2 * _STEP)) ** 2
-    return np.sqrt(variance)
-
-
-def _spread_or_one(x: Array) -> Array:
-    spread = x.std(axis=0)
-    return np.where(spread > 0, spread, 1)

@@ -8,7 +8,6 @@ from scipy.signal import lfilter
 
 import decoupled_narx as dn
 from decoupled_narx.analysis import uncertainty
-from decoupled_narx.analysis.confidence import branch_shapes
 from decoupled_narx.fitting.objective import Objective
 from decoupled_narx.fitting.parameterization import parameterize
 from decoupled_narx.optimize.solver import levenberg_marquardt
@@ -21,6 +20,15 @@ CASES = [
     ("spline", "simulation", 0, 2),
     ("tanh", "prediction", 0, 1),
 ]
+
+
+def branch_shapes(f, points, standard):
+    """Each branch less its best line at `points`, `standard` (N, r) spreads from the mean x_i."""
+    x = points @ f.V
+    intercepts, slopes = f.branch_lines(points)
+    grid = x.mean(axis=0) + x.std(axis=0) * standard
+    values = [g(at) for g, at in zip(f.branches, grid.T, strict=True)]
+    return np.transpose(values) - intercepts - slopes * grid
 
 
 def least_squares(model, record):
@@ -103,6 +111,41 @@ def test_bands_ignore_the_scale_sign_and_line_of_a_branch():
     np.testing.assert_allclose(one.upper - one.lower, (other.upper - other.lower)[::-1], rtol=1e-3)
     with pytest.raises(ValueError, match="too few"):
         uncertainty(model, record[:12])
+
+
+@pytest.mark.parametrize(("kind", "outputs"), [("polynomial", 1), ("spline", 2), ("tanh", 3)])
+def test_bands_and_standard_errors_match_finite_differences(kind, outputs):
+    truth = planted_model(kind, branches=2, outputs=outputs, loss="simulation")
+    f = truth.function
+    if kind != "tanh":  # a fit cannot represent the levelling of the tails
+        branches = [replace(g, stretch=np.inf) for g in f.branches]
+        f = dn.DecoupledFunction(f.V, f.W, branches, f.A, f.c)
+    model = replace(truth, function=f)
+    found = uncertainty(model, planted_record(model, noise=0.01))
+    for name, errors in found.standard_errors.items():
+        expected = found.standard_error(
+            lambda m, name=name: m.function.identifiable_parameters(found.points, f)[name]
+        )
+        np.testing.assert_allclose(errors, expected, rtol=1e-3, atol=1e-6 * expected.max())
+    grid, value, _, upper = np.transpose(found.bands(), (1, 2, 0))
+    x, weights = found.points @ f.V, f.W / found._known.parameters.scale[:, None] ** 2
+
+    def shapes(m):
+        gain = (weights * m.function.W).sum(axis=0) / (weights * f.W).sum(axis=0)
+        return gain * branch_shapes(m.function, found.points, (grid - x.mean(0)) / x.std(0))
+
+    np.testing.assert_allclose(upper - value, 1.95996 * found.standard_error(shapes), rtol=1e-3)
+
+
+def test_hundreds_of_standard_errors_are_those_of_linear_regression():
+    rng, lags = np.random.default_rng(0), dn.Lags.of(0, 399)
+    u, e = rng.normal(size=(2, 3000))
+    X = np.column_stack([np.ones(2601), np.lib.stride_tricks.sliding_window_view(u, 400)[:, ::-1]])
+    theta, (squares,), *_ = np.linalg.lstsq(X, e[399:])
+    model = dn.Model(lags, dn.DecoupledFunction.affine([theta[1:]], theta[:1]))
+    expected = np.sqrt(np.linalg.inv(X.T @ X).diagonal() * squares / (2601 - 401))
+    found = uncertainty(model, dn.Record(u, e)).standard_errors["A"][0]
+    np.testing.assert_allclose(found, expected[1:], rtol=0.02)
 
 
 if __name__ == "__main__":
