@@ -9,10 +9,9 @@ from scipy import signal
 import decoupled_narx as dn
 from decoupled_narx import analysis
 from decoupled_narx.analysis.complexity import measure_information
-from decoupled_narx.analysis.confidence import branch_shapes
 from decoupled_narx.analysis.state_basis import find_free_directions
 from decoupled_narx.fitting.state_basis import change_basis
-from tests.analysis.test_confidence import least_squares
+from tests.analysis.test_confidence import branch_shapes, least_squares
 from tests.export.models import covered, mixed_model
 from tests.planted import KINDS, plain_state_run, planted_record, planted_state_space
 
