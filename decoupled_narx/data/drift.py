@@ -54,16 +54,19 @@ def estimate_drift(records: Sequence[Record], dead_times: Sequence[int]) -> Arra
     sums, lasting = _integrate(delayed[0]), _remember(u)
 
     slopes = np.zeros(y.shape[1])
-    for output, own in enumerate(y.T):
-        rows = settled & ~np.isnan(own)
+    is_used = settled & ~np.isnan(y.T)
+    for rows in {own.tobytes(): own for own in is_used}.values():
         if np.count_nonzero(rows) < _ROWS_PER_TERM * (known_terms.shape[1] + 3 * _FILTERS):
             continue
-        weights = np.linalg.lstsq(np.hstack([time, known_terms])[rows], own[rows], 1e-7)[0]
-        response = _standardize(known_terms @ weights[1:, None])
-        terms = np.hstack([known_terms, fade(_bend(response))])
-        slopes[output] = _find_clear_slope(
-            terms[rows], sums[rows], lasting[rows], time[rows, 0], own[rows]
-        )
+        outputs = np.flatnonzero((is_used == rows).all(axis=1))  # they share one regression
+        measured = y[np.ix_(rows, outputs)]
+        weights = np.linalg.lstsq(np.hstack([time, known_terms])[rows], measured, 1e-7)[0]
+        for output, own, own_weights in zip(outputs, measured.T, weights.T, strict=True):
+            response = _standardize(known_terms @ own_weights[1:, None])
+            terms = np.hstack([known_terms, fade(_bend(response))])
+            slopes[output] = _find_clear_slope(
+                terms[rows], sums[rows], lasting[rows], time[rows, 0], own
+            )
     return slopes
 
 
@@ -95,6 +98,8 @@ def _find_clear_slope(terms: Array, sums: Array, lasting: Array, time: Array, y:
     leverage = new_time @ new_time + 1e-300
     slope = float(new_time @ new_y / leverage)
     errors = new_y - slope * new_time
+    if not abs(slope) * time.std() > max(_LEAST * errors.std(), 1e-3 * y.std()):
+        return 0.0
     rest = _leave(new_y[:, None], np.column_stack([new_time, *new_lasting]))
     memory = correlation_length(rest)
     noise = memory * np.sum(rest**2) / (len(y) - terms.shape[1])
@@ -106,8 +111,7 @@ def _find_clear_slope(terms: Array, sums: Array, lasting: Array, time: Array, y:
     own_slope = own_time @ new_y / own_leverage
     is_clear = own_slope**2 * own_leverage > _STANDARD_ERRORS**2 * noise
     stays = abs(own_slope - slope) < abs(slope) / 2
-    matters = abs(slope) * time.std() > max(_LEAST * errors.std(), 1e-3 * y.std())
-    return slope if is_clear and stays and matters else 0.0
+    return slope if is_clear and stays else 0.0
 
 
 def _lag(x: Array, pole: float) -> Array:
