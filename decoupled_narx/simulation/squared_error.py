@@ -21,6 +21,7 @@ from decoupled_narx.base.compilation import compiled
 from decoupled_narx.optimize.equations import BorderedEquations, NormalEquations
 from decoupled_narx.optimize.solver import Point
 from decoupled_narx.simulation.evaluator import PackedMap
+from decoupled_narx.simulation.linear_runs import Stretches, find_stretches, sum_over_spectrum
 from decoupled_narx.simulation.recursion import Run, run
 from decoupled_narx.simulation.segments import Segments
 from decoupled_narx.simulation.sensitivities import (
@@ -35,7 +36,11 @@ _MOST_STATES = 1000  # a longer history stays as it was measured
 
 
 class Parameters(Protocol):
-    """A static map as a function of a vector θ."""
+    """A static map as a function of a vector θ.
+
+    For a map without branches or coupled terms, θ is a flat matrix whose rows, one for each output,
+    weigh the same signals.
+    """
 
     @property
     def scale(self) -> Array:
@@ -128,7 +133,7 @@ class SquaredError:
         theta = x[: len(x) - self.n_states]
         size = len(theta) if columns is None else columns
         derivatives = self.parameters.derivatives(theta, size, self.segments)
-        gram, local, final_states = self._accumulate(derivatives, done)
+        gram, local, final_states = self._sum_products(theta, derivatives, done)
         p = derivatives.mixing.shape[1]
         count, s, _ = local.shape
         # Each segment's columns of the state block: its own states, then the next segment's.
@@ -182,6 +187,21 @@ class SquaredError:
             if count:
                 yield Block(K[:count, :width], cells[:count])
 
+    def _sum_products(
+        self, theta: Array, derivatives: MapDerivatives, done: Run
+    ) -> tuple[Array, Array, Array]:
+        """What `_accumulate` gives, by way of the spectrum if that suits a linear map."""
+        if self._stretches is not None:
+            f = self.parameters.pack(theta)
+            if len(f.pieces) == 0 and len(f.factors) == 0 and done.diverged is None:
+                errors = self.errors(done)
+                sums = sum_over_spectrum(
+                    self._stretches, derivatives, len(theta), self._layout, done.signals, errors
+                )
+                if sums is not None:
+                    return *sums, np.empty((0, 0, 0))
+        return self._accumulate(derivatives, done)
+
     def _accumulate(self, derivatives: MapDerivatives, done: Run) -> tuple[Array, Array, Array]:
         """KᵀK, its rows of the state for each segment, and J of each segment's final state."""
         (count, s), p = self._state_rows.shape, derivatives.mixing.shape[1]
@@ -197,6 +217,10 @@ class SquaredError:
             elif s:
                 add_state_products(local, K, first_cells.searchsorted(cells, "right"), p)
         return gram, local, final_states
+
+    @cached_property
+    def _stretches(self) -> Stretches | None:
+        return find_stretches(self.segments, len(self.parameters))
 
     @cached_property
     def _state(self) -> tuple[Indices, Indices]:
