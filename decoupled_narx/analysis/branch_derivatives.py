@@ -1,13 +1,14 @@
 """The derivatives in θ of what the data can fix of a decoupled map.
 
-With w the whitened regressors, branch i is g(s) = Σ C_k b_k(s) at s = U w. Its least-squares line at
-the training points has ``slope = cov(s, g) / var(s)`` and ``intercept = mean(g) − slope·mean(s)``,
-and its shape is g less that line. These depend on the branch's own C and U alone.
+With w the whitened regressors, branch i is g(s) = Σ C_k b_k(s) at s = U w. Its least-squares line
+at the training points has ``slope = cov(s, g) / var(s)`` and
+``intercept = mean(g) − slope·mean(s)``, and its shape is g less that line. These depend on the
+branch's own C and U alone.
 """
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from decoupled_narx.functions.decoupled import DecoupledFunction
 class _Tangent(NamedTuple):
     """A `value`, and its derivatives in a branch's [C, U] along the last axis of `change`."""
 
-    value: Array
+    value: Any  # a number or an array
     change: Array
 
 

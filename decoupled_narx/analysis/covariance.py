@@ -88,7 +88,7 @@ def _compare_sample(J: Array, L: Array, floor: float) -> tuple[Array, Array]:
 def _sample_jacobian(
     known: Information, model: Model, records: list[Record], free: Array | None
 ) -> Array:
-    """J along the k `free` directions, or all, as (rows, n, k), on pieces from all over long `records`."""
+    """J (rows, n, k) along the `free` directions or all, on pieces from all over long `records`."""
     if (stride := sum(map(len, records)) // _EXCERPT_ROWS) > 1:
         length = max(_PIECE_ROWS, 4 * model.lags.longest)
         records = list(map(Simulator(model).with_start, records))  # the pieces inherit the start

@@ -68,7 +68,7 @@ def sum_over_spectrum(
         for rows in own:
             w, slopes = _read_signals(derivatives, columns, size // c, signals, rows)
             feedback = np.zeros((delays, c, c))
-            np.add.at(feedback, (layout.delay - 1, ..., layout.source), (slopes * layout.gain).T)
+            feedback[layout.delay - 1, :, layout.source] = (slopes * layout.gain).T
             passed = LinearRun(w, errors[rows.start : rows.stop], feedback).follow(columns, state)
             if passed is None:
                 return None
