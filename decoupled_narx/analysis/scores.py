@@ -96,9 +96,12 @@ def run_freely(model: Model, records: Records) -> FreeRun:
     whole = [bridge_record(record) for record in matched]
     run = model.trace(whole, "simulation")
     ends = np.cumsum([len(record) for record in matched])
+    source, active, bounds = run.source, run.active, run.bounds
+    computed = run.signals[active, model.lags.output_columns]
+    del run  # it holds all the channels
     outputs = np.full((ends[-1], model.lags.n_outputs), np.nan)
-    outputs[run.source[run.active]] = run.signals[run.active, model.lags.output_columns]
-    started = np.searchsorted(ends, run.source[run.bounds[1:] - 1], side="right")
+    outputs[source[active]] = computed
+    started = np.searchsorted(ends, source[bounds[1:] - 1], side="right")
     restarts = len(started) - len(np.unique(started))
     return FreeRun(outputs, _count_missing(matched) - _count_missing(whole), restarts)
 

@@ -10,6 +10,7 @@ MAX_FITTED_TERMS = 6_000
 MAX_TERMS = 200_000
 MAX_PARAMETERS = 6_000
 MAX_MODEL_FILE_BYTES = 64_000_000
+LARGE_TABLE = 1 << 21  # entries, past which sparing a copy is worth some time
 
 
 def check_limit(size: int, limit: int, what: str, remedy: str) -> None:

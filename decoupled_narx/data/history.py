@@ -32,9 +32,12 @@ class History:
         """This history with its inputs in another `order`."""
         return History(tuple(piece[:, list(order)] for piece in self.pieces))
 
-    def follow(self, elements: Sequence[Element], inputs: Array) -> Array:
-        """The values (samples, elements) of `elements` under the `inputs` that come next."""
-        return follow_from(self.places(elements), elements, inputs)
+    def follow(self, elements: Sequence[Element], inputs: Array, out: Array | None = None) -> Array:
+        """The values (samples, elements) of `elements` under the `inputs` that come next.
+
+        They are written into `out`, if that is given.
+        """
+        return follow_from(self.places(elements), elements, inputs, out)
 
     def places(self, elements: Sequence[Element]) -> Places:
         """Where this history leaves each of `elements`."""
@@ -48,12 +51,17 @@ class History:
         return self._reached[element]
 
 
-def follow_from(places: Places, elements: Sequence[Element], inputs: Array) -> Array:
-    """The values (samples, elements) of `elements` under `inputs`, from their `places`."""
-    values = np.empty((len(elements), len(inputs)))
-    for own, element, place in zip(values, elements, places, strict=True):
+def follow_from(
+    places: Places, elements: Sequence[Element], inputs: Array, out: Array | None = None
+) -> Array:
+    """The values (samples, elements) of `elements` under `inputs`, from their `places`.
+
+    They are written into `out`, if that is given.
+    """
+    values = np.empty((len(elements), len(inputs))).T if out is None else out
+    for own, element, place in zip(values.T, elements, places, strict=True):
         own[:] = element.follow(inputs[:, element.input], *place)
-    return values.T
+    return values
 
 
 def places_after(places: Places, elements: Sequence[Element], inputs: Array) -> Places:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from decoupled_narx.base.arrays import Array
+from decoupled_narx.base.limits import LARGE_TABLE
 from decoupled_narx.data.record import Record
 
 _CORRELATION_ROWS = 8192
@@ -12,6 +13,8 @@ _CORRELATION_ROWS = 8192
 
 def spread_of(values: Array) -> Array:
     """Each column's standard deviation; zero where it is empty, or constant to within rounding."""
+    if values.size > LARGE_TABLE and values.ndim == 2:  # the steps below take four copies
+        return np.array([spread_of(column) for column in values.T])
     columns = np.ascontiguousarray(values.T)  # sums along rows are several times faster
     is_known = ~np.isnan(columns)
     count = np.maximum(is_known.sum(axis=-1), 1)

@@ -58,7 +58,8 @@ class Split:
         else:
             runs = [bridge_record(record, only_smooth=True) for record in self.runs]
             segments = free_run(runs, lags)
-        done = run(pack(f), start_segments(f, segments, self.lead))
+        segments = start_segments(f, segments, self.lead)
+        done = run(pack(f), segments, segments.signals)
         time = np.concatenate([np.arange(len(record)) for record in self.runs])
         is_scored = time >= np.repeat(self.scored_from, list(map(len, self.runs)))
         if done.diverged is None:

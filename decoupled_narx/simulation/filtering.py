@@ -165,9 +165,9 @@ class FilterForm:
         if places is None:
             places = self.locate(record)
         signals = lags.side_by_side(inputs, record.outputs)
-        signals[:, lags.memory_columns] = follow_from(places, lags.elements, inputs)
+        follow_from(places, lags.elements, inputs, out=signals[:, lags.memory_columns])
         needed = np.unique(lags.channel[lags.is_input | lags.is_memory])
-        starts, stops = find_runs(np.isnan(signals[:, needed]).sum(axis=1) == 0)
+        starts, stops = find_runs(~np.isnan(signals)[:, needed].any(axis=1))
         return signals, list(map(slice, starts.tolist(), stops.tolist(), strict=True))
 
     def run(
@@ -181,15 +181,14 @@ class FilterForm:
 
         The memory elements start as in `lay_out`, and keep their values across every gap.
         """
-        measured, stretches = self.lay_out(record, places)
-        signals = np.full(measured.shape, np.nan)
-        predictions = np.full(record.outputs.shape, np.nan)
+        signals, stretches = self.lay_out(record, places)
+        predictions, in_gap = np.full(record.outputs.shape, np.nan), np.ones(len(record), bool)
         for rows in stretches:
             if estimate is None or rows.start > 0:
-                estimate = self.start(measured[rows.start])
-            signals[rows] = measured[rows]
+                estimate = self.start(signals[rows.start])
             estimate, results = self.advance(estimate, signals[rows], tuning, rows.start)
-            predictions[rows] = results[PREDICTION]
+            predictions[rows], in_gap[rows] = results[PREDICTION], False
+        signals[in_gap] = np.nan
         ends_in_gap = not stretches or stretches[-1].stop < len(record)
         return Filtered(signals, predictions, stretches, None if ends_in_gap else estimate)
 

@@ -23,12 +23,13 @@ _HIDDEN_PRECISION = 0.25  # a hidden state lies within about two of its spreads 
 
 
 def estimate_initial_states(
-    f: StaticMap, segments: Segments, scale: Array, samples: int
+    f: StaticMap, segments: Segments, scale: Array, samples: int, *, in_place: bool = False
 ) -> Segments:
     """`segments` with each one's initial state fitted to its first `samples` rows.
 
     Noise in a measured state would otherwise excite the model's slow modes. `scale` is the spread
     of each of the map's outputs. Hidden states are held near the values that stand in `segments`.
+    The signals are copied, unless they may be changed `in_place`.
     """
     if samples <= segments.lags.longest or not segments.lags.is_computed.any():
         return segments
@@ -52,7 +53,7 @@ def estimate_initial_states(
         ).value
     else:
         states = levenberg_marquardt(error, states, max_iterations=_STEPS, damping=1e-10).value
-    signals = segments.signals.copy()
+    signals = segments.signals if in_place else segments.signals.copy()
     signals[early & ~segments.active] = error.run(states).signals[~heads.active]
     return replace(segments, signals=signals)
 
@@ -65,12 +66,22 @@ def start_segments(f: StaticMap, segments: Segments, samples: int) -> Segments:
     count, scale = segments.lags.states, output_scale(segments.targets)
     if count == 0:
         return estimate_initial_states(f, segments, scale, samples)
-    done, spread = run(pack(f), segments), np.ones(count)
-    if done.diverged is None and segments.active.any():
-        states = done.signals[segments.active, :count]
-        segments = segments.starting_at(states.mean(axis=0))
-        spread = output_scale(states) * np.sqrt(1 + _LONG_RUN / len(states))
-    return estimate_initial_states(f, segments, np.concatenate([spread, scale]), samples)
+    typical = _measure_states(f, segments)
+    if typical is None:
+        return estimate_initial_states(f, segments, np.append(np.ones(count), scale), samples)
+    mean, spread = typical
+    started = segments.starting_at(mean)
+    return estimate_initial_states(f, started, np.append(spread, scale), samples, in_place=True)
+
+
+def _measure_states(f: StaticMap, segments: Segments) -> tuple[Array, Array] | None:
+    """The mean and the spread of the hidden states in a run, unless that diverges or is empty."""
+    done = run(pack(f), segments)
+    if done.diverged is not None or not segments.active.any():
+        return None
+    states = done.signals[segments.active, : segments.lags.states]
+    del done  # it holds all the channels
+    return states.mean(axis=0), output_scale(states) * np.sqrt(1 + _LONG_RUN / len(states))
 
 
 def default_state_samples(lags: Lags) -> int:

@@ -35,6 +35,7 @@ def _measure_pace(seen: Segments) -> tuple[Pace | None, ...]:
     inputs[source] = seen.signals[:, seen.lags.input_columns]
     # Within a record, a segment overlaps the one before it, or follows a gap.
     ends, origins = source[seen.bounds[1:-1] - 1] + 1, seen.origins[1:]
+    del source  # timing the strokes takes several arrays of this size
     return tuple(Pace.of(np.split(u, origins[origins == ends])) for u in inputs.T)
 
 

@@ -82,7 +82,7 @@ class Simulator:
             if 0 < len(known) < len(signals):
                 head = self.with_start(Record(inputs[: len(known)], known, history=history))
                 signals[: len(known)], history = self.state_after(head), head.history
-        signals[padding:, lags.memory_columns] = history.follow(lags.elements, inputs)
+        history.follow(lags.elements, inputs, out=signals[padding:, lags.memory_columns])
         if len(known) < len(signals):
             first = len(known) - lags.longest
             segments = single_run(signals[first:], lags)
@@ -92,7 +92,7 @@ class Simulator:
     def predict(self, record: Record, horizon: int) -> Array:
         """Each output of `record`, predicted from those measured up to `horizon` samples before."""
         segments = one_step([self.with_start(record)], self.model.lags)
-        measured = self._run(segments)
+        measured = self._run(segments, in_place=True)
         if horizon == 1:
             return measured.outputs
         return self.run_ahead(measured.signals, find_reachable(segments, horizon), horizon)
@@ -117,7 +117,7 @@ class Simulator:
             bridged = [bridge_record(record, only_smooth=True) for record in records]
             segments = free_run(bridged, model.lags)
             segments = self._start(segments, self._state_samples)
-        return replace(segments, signals=self._run(segments).signals)
+        return replace(segments, signals=self._run(segments, in_place=True).signals)
 
     def with_start(self, record: Record) -> Record:
         """`record` with the history that its first samples suggest, unless it has one."""
@@ -158,7 +158,7 @@ class Simulator:
         places = [
             (value, last[own.input]) for value, own in zip(values, lags.elements, strict=True)
         ]
-        signals[longest:, lags.memory_columns] = follow_from(places, lags.elements, inputs)
+        follow_from(places, lags.elements, inputs, out=signals[longest:, lags.memory_columns])
         self._run(single_run(signals, lags), first_sample - longest, in_place=True)
         return signals
 
@@ -179,13 +179,15 @@ class Simulator:
         return done
 
     def _start(self, segments: Segments, samples: int) -> Segments:
-        """`segments` with each one's initial state estimated from its first `samples` rows."""
+        """`segments` with each one's initial state estimated from its first `samples` rows.
+
+        Their signals may change.
+        """
         f, lags, coverage = self.model.function, self.model.lags, self.model.coverage
         if coverage is not None:
             scale = coverage.output_spread
-            if lags.states:
-                segments = segments.starting_at(coverage.mean[lags.is_state])
-            return estimate_initial_states(f, segments, scale, samples)
+            segments = segments.starting_at(coverage.mean[lags.is_state], in_place=True)
+            return estimate_initial_states(f, segments, scale, samples, in_place=True)
         return start_segments(f, segments, samples)
 
     @cached_property

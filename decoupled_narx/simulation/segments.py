@@ -89,11 +89,14 @@ class Segments:
         """The number of errors that count."""
         return int(np.count_nonzero(~np.isnan(self.targets[self.active])))
 
-    def starting_at(self, states: Array) -> Segments:
-        """These segments, starting at the hidden `states`: one row for all, or one for each."""
+    def starting_at(self, states: Array, *, in_place: bool = False) -> Segments:
+        """These segments, starting at the hidden `states`: one row for all, or one for each.
+
+        The signals are copied, unless they may be changed `in_place`.
+        """
         if self.lags.states == 0:
             return self
-        signals = self.signals.copy()
+        signals = self.signals if in_place else self.signals.copy()
         signals[self.bounds[:-1] + self.lags.longest - 1, : self.lags.states] = states
         return replace(self, signals=signals)
 
@@ -120,7 +123,7 @@ def one_step(records: Sequence[Record], lags: Lags) -> Segments:
     signals, bounds = join_records(records, lags)
     active = complete_rows(signals, bounds, lags, np.ones(len(lags), dtype=bool))
     if lags.states:  # they run on from row to row, and start anew after a gap
-        segments = _cut(signals, lags, *find_runs(active))
+        segments = _cut(signals, lags, *find_runs(active), reuse=True)
         segments.targets[~segments.active] = np.nan
         return replace(segments, free=False)
     targets = np.where(active[:, None], signals[:, lags.output_columns], np.nan)
@@ -141,7 +144,7 @@ def free_run(records: Sequence[Record], lags: Lags, length: int | None = None) -
     position = _ranges(np.zeros_like(counts), counts)
     starts = np.repeat(first, counts) + length * position
     stops = np.minimum(starts + length, np.repeat(last, counts))
-    segments = _cut(signals, lags, starts, stops)
+    segments = _cut(signals, lags, starts, stops, reuse=True)
     continues = position > 0
     segments.targets[np.repeat(continues, np.diff(segments.bounds)) & ~segments.active] = np.nan
     if np.isnan(signals[:, lags.output_columns]).any():
@@ -176,13 +179,19 @@ def find_reachable(segments: Segments, horizon: int) -> Indices:
     return starts[usable] + horizon - 1
 
 
-def _cut(signals: Array, lags: Lags, starts: Indices, stops: Indices) -> Segments:
-    """Free runs over the rows starts[i]:stops[i] of `signals`."""
+def _cut(
+    signals: Array, lags: Lags, starts: Indices, stops: Indices, *, reuse: bool = False
+) -> Segments:
+    """Free runs over the rows starts[i]:stops[i] of `signals`.
+
+    With `reuse`, runs that cover all of `signals` take them over without a copy.
+    """
     origins = starts - lags.longest
-    source, lengths = _ranges(origins, stops), stops - origins
-    copied = signals.take(source, axis=0)
-    active = source >= np.repeat(starts, lengths)
-    bounds = np.concatenate([[0], np.cumsum(lengths)])
+    is_whole = np.array_equal(np.append(0, stops), np.append(origins, len(signals)))
+    copied = signals if reuse and is_whole else signals.take(_ranges(origins, stops), axis=0)
+    bounds = np.concatenate([[0], np.cumsum(stops - origins)])
+    active = np.ones(len(copied), dtype=bool)
+    active[_ranges(bounds[:-1], bounds[:-1] + lags.longest)] = False
     targets = copied[:, lags.output_columns].copy()
     continues = np.zeros(len(starts), dtype=bool)
     return Segments(lags, copied, targets, active, bounds, origins, continues, free=True)
@@ -201,7 +210,13 @@ def single_run(signals: Array, lags: Lags) -> Segments:
 def join_records(records: Sequence[Record], lags: Lags) -> tuple[Array, Indices]:
     """The signals of all records end to end, and the rows where the records begin and end."""
     bounds = np.cumsum([0, *map(len, records)])
-    return np.vstack([lags.side_by_side(r.inputs, r.outputs, r.history) for r in records]), bounds
+    tables = (lags.side_by_side(r.inputs, r.outputs, r.history) for r in records)
+    if len(records) == 1:
+        return next(tables), bounds
+    signals = np.empty((bounds[-1], lags.n_channels))
+    for first, table in zip(bounds[:-1], tables, strict=True):
+        signals[first : first + len(table)] = table
+    return signals, bounds
 
 
 def complete_rows(signals: Array, bounds: Indices, lags: Lags, needed: Mask) -> Mask:
@@ -218,4 +233,6 @@ def complete_rows(signals: Array, bounds: Indices, lags: Lags, needed: Mask) -> 
 
 def _ranges(starts: Indices, stops: Indices) -> Indices:
     lengths = stops - starts
-    return np.arange(lengths.sum()) + np.repeat(stops - np.cumsum(lengths), lengths)
+    numbers = np.repeat(stops - np.cumsum(lengths), lengths)
+    numbers += np.arange(len(numbers))
+    return numbers

@@ -18,6 +18,7 @@ import numpy as np
 from decoupled_narx.base import simd
 from decoupled_narx.base.arrays import Array, Indices, Mask
 from decoupled_narx.base.compilation import compiled
+from decoupled_narx.base.limits import LARGE_TABLE
 from decoupled_narx.optimize.equations import BorderedEquations, NormalEquations
 from decoupled_narx.optimize.solver import Point
 from decoupled_narx.simulation.evaluator import PackedMap
@@ -119,6 +120,8 @@ class SquaredError:
             cost = _sum_of_squares(self.segments.targets, done.outputs, self.output_scale)
             if len(self._tied):
                 cost += np.sum(self.mismatch(done) ** 2)
+        if done.signals.size > LARGE_TABLE:  # the solver holds several points at a time
+            return Point(x, float(cost), lambda: self.equations(x, self.run(x)))
         return Point(x, float(cost), lambda: self.equations(x, done))
 
     def mismatch(self, done: Run) -> Array:
