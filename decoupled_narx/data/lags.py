@@ -282,7 +282,7 @@ class Lags:
         """
         signals = np.zeros((len(inputs), self.n_channels))
         signals[:, self.input_columns] = inputs
-        signals[:, self.memory_columns] = (history or History()).follow(self.elements, inputs)
+        (history or History()).follow(self.elements, inputs, out=signals[:, self.memory_columns])
         if outputs is not None:
             signals[:, self.output_columns] = outputs
         return signals

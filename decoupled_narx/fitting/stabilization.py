@@ -142,10 +142,8 @@ def _widen_polynomials(
     """Let polynomials hold over all the data and somewhat beyond, unless that costs accuracy."""
     if structure.pattern or not structure.branches or structure.basis.family != "polynomial":
         return _finish_tails(trained, structure), trained
-    seen, wide = trained.seen, _finish_tails(trained, structure, widen=True)
-    done = run(pack(wide), seen)
-    errors = trained.problem.errors(done)[seen.active]
-    error = np.sqrt(np.nanmean(errors**2)) if done.diverged is None else np.inf
+    wide = _finish_tails(trained, structure, widen=True)
+    error = _measure_error(wide, trained)
     if error <= 1.001 * trained.error:
         return wide, trained
     if error <= 2 * trained.error:
@@ -153,6 +151,17 @@ def _widen_polynomials(
         if again.error <= _PRICE_OF_REACH * trained.error:
             return _finish_tails(again, structure), again.after(trained)
     return _finish_tails(trained, structure), trained
+
+
+def _measure_error(f: DecoupledFunction, trained: Trained) -> float:
+    """The relative RMS error of `f`, run from the states at which `trained` ended."""
+    seen = trained.seen
+    done = run(pack(f), seen, seen.signals)
+    if done.diverged is not None:
+        return np.inf
+    errors, active = trained.problem.errors(done), seen.active
+    del seen, done  # they hold all the channels
+    return float(np.sqrt(np.nanmean(errors[active] ** 2)))
 
 
 def _finish_tails(

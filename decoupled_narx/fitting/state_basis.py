@@ -11,6 +11,7 @@ import numpy as np
 import scipy.linalg
 
 from decoupled_narx.base.arrays import Array
+from decoupled_narx.base.limits import LARGE_TABLE
 from decoupled_narx.data.lags import Lags
 from decoupled_narx.data.record import Record
 from decoupled_narx.data.statistics import output_scale
@@ -53,7 +54,8 @@ def find_whitening(f: StaticMap, segments: Segments) -> tuple[Array, Array]:
 def move_states(segments: Segments, T: Array, origin: Array) -> Segments:
     """`segments` with the states ``T (x − origin)`` in all their rows."""
     count, signals = segments.lags.states, segments.signals.copy()
-    signals[:, :count] = (signals[:, :count] - origin) @ T.T
+    for states in np.array_split(signals[:, :count], 1 + signals.size // LARGE_TABLE):
+        states[:] = (states - origin) @ T.T
     return replace(segments, signals=signals)
 
 

@@ -146,8 +146,9 @@ class Structure:
             segments, typical = start_states(f, records, segments, initial_states)
         if self.lags.states and f.kind == "decoupled" and not self.pattern:
             basis = find_whitening(f, typical)
-            f = change_basis(f, self.lags, *basis)
-            segments, typical = move_states(segments, *basis), move_states(typical, *basis)
+            f, is_same = change_basis(f, self.lags, *basis), typical is segments
+            segments = move_states(segments, *basis)
+            typical = segments if is_same else move_states(typical, *basis)
         parameters, theta = parameterize(f, typical, self.basis, self.integrators, self.pattern)
         if self.lags.states and isinstance(parameters, DecoupledParameters):
             parameters = pin_basis(parameters, theta, self.lags)

@@ -10,6 +10,7 @@ from decoupled_narx.data.gaps import bridge_gaps, find_runs
 from decoupled_narx.model.strokes import Strokes, choose_threshold
 
 _LEAST_STROKE = 0.05  # of the input's range
+_BLOCK_STROKES = 1 << 16  # timed at a time
 _LEVELS = np.linspace(0.05, 0.95, 8)  # the shares of a stroke at which it is timed
 
 
@@ -116,8 +117,11 @@ class Pace:
 def _time_strokes(strokes: Strokes, offset: int) -> tuple[np.ndarray, ...]:
     """The fields of `Timing` for `strokes` that start at the sample `offset`."""
     number = np.arange(len(strokes.heights))
-    times = strokes.time_of(number[:, None], _LEVELS)
-    duration = np.median(np.diff(times), axis=1) / (_LEVELS[1] - _LEVELS[0])
-    first, last = offset + np.ceil(times[:, [0, -1]].T).astype(np.int64)
+    ends, durations = [], []
+    for block in np.array_split(number, 1 + len(number) // _BLOCK_STROKES):
+        times = strokes.time_of(block[:, None], _LEVELS)
+        durations.append(np.median(np.diff(times), axis=1) / (_LEVELS[1] - _LEVELS[0]))
+        ends.append(np.ceil(times[:, [0, -1]]).astype(np.int64))
+    (first, last), duration = offset + np.vstack(ends).T, np.concatenate(durations)
     height, whole = np.abs(strokes.heights), (number > 0) & (number < number[-1])
     return first, last, height, duration, np.diff(strokes.turns), whole

@@ -1,5 +1,6 @@
 """A signal as strokes: the moves from each of its turning points to the next."""
 
+from array import array
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -31,9 +32,9 @@ class Strokes:
         steps = np.diff(u)
         moving = np.flatnonzero(steps)
         arrivals = moving[np.diff(np.sign(steps[moving]), append=0) != 0] + 1
-        turns: list[int] = []
+        turns = array("q")  # a list would take five times the memory
         low, high, lowest, highest, direction = 0, 0, float(u[0]), float(u[0]), 0
-        for sample, value in zip(arrivals.tolist(), u[arrivals].tolist(), strict=True):
+        for sample, value in zip(arrivals.data, u[arrivals].data, strict=True):
             if value > highest:
                 high, highest = sample, value
             if value < lowest:
