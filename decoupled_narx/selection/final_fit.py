@@ -10,6 +10,7 @@ from decoupled_narx.data.record import Record
 from decoupled_narx.data.statistics import rms
 from decoupled_narx.fitting.stabilization import level_tails
 from decoupled_narx.fitting.training import Trained, step_work
+from decoupled_narx.selection.affordable import take_for_comparison, take_for_refit
 from decoupled_narx.selection.contest import STEPS, Contender, Contest, rank
 from decoupled_narx.selection.criterion import average_errors
 from decoupled_narx.selection.probe import distances_from_median
@@ -17,7 +18,7 @@ from decoupled_narx.selection.space import Space
 from decoupled_narx.selection.splits import split_off
 from decoupled_narx.selection.trials import Job, Origin
 
-_MOST_STEPS = 120
+_FEWEST_STEPS, _MOST_STEPS = 2, 120
 _SHARE = 0.3  # of the search's budget
 _TOLERANCE = 2e-5
 
@@ -49,14 +50,29 @@ def _keep_up_with_linear(contenders: list[Contender]) -> list[Contender]:
 
 
 def _fit_all_data(contest: Contest, chosen: Contender, space: Space) -> Trained:
+    """The best training of `chosen`. On very long records, its starts compete on excerpts."""
+    records = take_for_refit(contest.plan.records, chosen.structure)
+    excerpts = take_for_comparison(contest.plan.records)
+    best = _fit_best_start(contest, chosen, space, excerpts)
+    if sum(map(len, excerpts)) == sum(map(len, records)):
+        return best
+    job = _make_job(contest, chosen, Origin(chosen.structure, best.function, None), _FEWEST_STEPS)
+    del best  # it holds all the channels of the excerpts
+    (whole,) = contest.each(_train, [(job, records)])
+    return _check_finite(whole, chosen)
+
+
+def _fit_best_start(
+    contest: Contest, chosen: Contender, space: Space, records: list[Record]
+) -> Trained:
     """Train from the map of each split, and go on with the one of the least risk.
 
-    The risk is the error e on all the data, run as a user would. Short records can be overfitted,
+    The risk is the error e on the `records`, run as a user would. Short records can be overfitted,
     so there it is ``√(e² + d²)``, with d the distance on the probe from the median of the validated
     maps, and a structure that was searched for takes as many steps as were validated.
     """
     plan, structure = contest.plan, chosen.structure
-    records, (split, *_) = plan.records, plan.splits
+    split, *_ = plan.splits
     everything = replace(split_off(records, records, split.lead), ahead=split.ahead)
     results = [outcome.result for outcome in chosen.outcomes if outcome.result]
     one_step = step_work(structure.lags, sum(map(len, records)), structure.n_parameters)
@@ -66,8 +82,7 @@ def _fit_all_data(contest: Contest, chosen: Contender, space: Space) -> Trained:
         steps = min(steps, chosen.steps)
 
     def train(origins: Sequence[Origin], steps: int) -> list[Trained]:
-        jobs = [contest.job(chosen.entry, origin, max(steps, 2)) for origin in origins]
-        jobs = [replace(job, how=replace(job.how, tolerance=_TOLERANCE)) for job in jobs]
+        jobs = [_make_job(contest, chosen, origin, steps) for origin in origins]
         return contest.each(_train, [(job, records) for job in jobs])
 
     def risk(trained: Trained) -> float:
@@ -83,16 +98,25 @@ def _fit_all_data(contest: Contest, chosen: Contender, space: Space) -> Trained:
 
     first = min(STEPS, round(steps))
     started = train([replace(result, initial_states=None) for result in results], first)
-    best = min(started, key=risk)
-    if not math.isfinite(best.error):
-        raise ValueError(
-            f"the {structure.objective} error diverges from every start; try another loss"
-        )
+    best = _check_finite(min(started, key=risk), chosen)
     if steps >= first + 1:
         origin = Origin(structure, best.function, best.initial_states)
         (longer,) = train([origin], round(steps) - first)
         best = min(longer.after(best), best, key=risk)
     return best
+
+
+def _make_job(contest: Contest, chosen: Contender, origin: Origin, steps: int) -> Job:
+    job = contest.job(chosen.entry, origin, max(steps, _FEWEST_STEPS))
+    return replace(job, how=replace(job.how, tolerance=_TOLERANCE))
+
+
+def _check_finite(trained: Trained, chosen: Contender) -> Trained:
+    if not math.isfinite(trained.error):
+        raise ValueError(
+            f"the {chosen.structure.objective} error diverges from every start; try another loss"
+        )
+    return trained
 
 
 def _train(job: Job, records: list[Record]) -> Trained:

@@ -9,6 +9,7 @@ from decoupled_narx.base.arrays import Array
 from decoupled_narx.data.excerpts import take_excerpts
 from decoupled_narx.data.record import Record
 from decoupled_narx.data.statistics import output_scale, relative_steps
+from decoupled_narx.selection.affordable import take_for_comparison
 from decoupled_narx.selection.cleaning import Cleaned, clean_records
 from decoupled_narx.selection.delays import find_dead_times
 from decoupled_narx.selection.memory_bank import Bank, locate_starts, make_banks
@@ -106,7 +107,7 @@ def make_plan(
     if banks:
         records, validation = locate_starts(records, validation, banks)
 
-    splits, holds_out = _split(records, validation, space)
+    splits, holds_out = _split(take_for_comparison(records), take_for_comparison(validation), space)
     if space.is_open and not holds_out:
         notes.append(NOT_VALIDATED)
     ahead = not space.n_inputs or is_unstable(records, space)
