@@ -6,10 +6,13 @@ from collections.abc import Sequence
 from decoupled_narx.data.lags import Lags
 from decoupled_narx.data.record import Record
 from decoupled_narx.estimation.assembly import assemble_model
+from decoupled_narx.fitting.objective import ONE_STEP
+from decoupled_narx.fitting.structure import Structure
 from decoupled_narx.fitting.training import step_work
 from decoupled_narx.functions.monomials import count_terms
 from decoupled_narx.functions.polynomial import Polynomial
 from decoupled_narx.narx import Model
+from decoupled_narx.selection.affordable import take_for_refit
 from decoupled_narx.selection.contest import Contender, Contest, rank
 from decoupled_narx.selection.criterion import Score, summarize_errors
 from decoupled_narx.starts.linear import measured_segments
@@ -31,14 +34,17 @@ def fit_coupled_rival(
         lags = rank(others)[0].structure.lags
     if not lags.is_noise.all():
         lags = lags.keeping(~lags.is_noise)
-    terms = count_terms(len(lags), 2)
-    if contest.clock.is_short_of(step_work(lags, sum(map(len, plan.records)), terms) / 10):
+    terms, records = (
+        count_terms(len(lags), 2),
+        take_for_refit(plan.records, Structure(lags, ONE_STEP)),
+    )
+    if contest.clock.is_short_of(step_work(lags, sum(map(len, records)), terms) / 10):
         return None, math.inf
     splits = plan.splits if plan.holds_out else []
-    trainings = [plan.records, *(split.training for split in splits)]
+    trainings = [records, *(split.training for split in splits)]
     degree = chosen.structure.basis.degree
-    whole, *parts = contest.each(_fit, [(records, lags, degree) for records in trainings])
-    model = assemble_model(whole, plan.records, measured_segments(plan.records, lags), "prediction")
+    whole, *parts = contest.each(_fit, [(own, lags, degree) for own in trainings])
+    model = assemble_model(whole, records, measured_segments(records, lags), "prediction")
     errors = [split.errors(f, lags) / plan.scale for split, f in zip(splits, parts, strict=True)]
     return model, Score([summarize_errors(own, len(splits)) for own in errors], 1).error
 

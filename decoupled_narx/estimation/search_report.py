@@ -15,6 +15,7 @@ from decoupled_narx.estimation.fit import Fit
 from decoupled_narx.fitting.objective import FREE_RUN
 from decoupled_narx.model.doubt import Doubt, Rival
 from decoupled_narx.narx import Model
+from decoupled_narx.selection.affordable import describe_refit
 from decoupled_narx.selection.contest import STEPS, Contender, Contest, list_merits, rank
 from decoupled_narx.selection.plan import Plan
 from decoupled_narx.selection.space import Space
@@ -32,6 +33,7 @@ def add_search_report(
     has_dynamics = not fit.model.is_rate_independent
     notes = [*plan.notes, *describe_poor_inputs(plan.records, has_dynamics=has_dynamics)]
     notes += _remark(chosen, contest, space)
+    notes += describe_refit(plan.records, chosen.structure)
     coupled, coupled_error = None, math.inf
     if not space.start:
         coupled, coupled_error = fit_coupled_rival(fit.model.lags, chosen, contest)
