@@ -1,9 +1,9 @@
 """Other identification tools, each run as a subprocess in an environment of their own."""
 
 import os
+import shutil
 import subprocess
 import tempfile
-import venv
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from benchmarks.datasets import NAMES
 from benchmarks.measurement import CACHE, Measurement
 
 _REQUIREMENTS = Path(__file__).with_name("requirements.txt")
+_PYTHON = "python3.12"  # the last that jax-sysid allows
 _ONE_THREAD = {
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
@@ -55,12 +56,20 @@ def run_peer(tool: str, name: str, *, seed: int = 0) -> Measurement:
 
 
 def _python() -> Path:
-    """The interpreter of the peers' environment, which is built when the requirements change."""
+    """The interpreter of the peers' environment, which is built when the requirements change.
+
+    ``DECOUPLED_NARX_PEERS`` may name the interpreter of one that is ready.
+    """
+    if ready := os.environ.get("DECOUPLED_NARX_PEERS"):
+        return Path(ready)
     folder = CACHE / "environment"
     python = folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
     installed = folder / _REQUIREMENTS.name
     if not installed.exists() or installed.read_text() != _REQUIREMENTS.read_text():
-        venv.create(folder, clear=True, with_pip=True, symlinks=os.name != "nt")
+        base = shutil.which(_PYTHON)
+        if base is None:
+            raise SystemExit(f"the peers need {_PYTHON} on the PATH, or DECOUPLED_NARX_PEERS")
+        subprocess.run([base, "-m", "venv", "--clear", folder], check=True)
         subprocess.run([python, "-m", "pip", "install", "-q", "-r", _REQUIREMENTS], check=True)
         installed.write_text(_REQUIREMENTS.read_text())
     return python
