@@ -11,7 +11,7 @@ own: to first order, the change of the states is uncorrelated with r.
 from dataclasses import replace
 
 import numpy as np
-from scipy.linalg import null_space, solveh_banded
+from scipy.linalg import lapack, null_space, solveh_banded
 
 from decoupled_narx.analysis.complexity import Information
 from decoupled_narx.base.arrays import Array, Indices
@@ -19,7 +19,7 @@ from decoupled_narx.simulation.recursion import Run
 from decoupled_narx.simulation.segments import Segments
 
 _POINTS = 1000
-_STEP = 1e-5
+_PANEL = 96  # columns that LAPACK factors at a time
 _NEGLIGIBLE = 1e-7
 _RIDGE = 1e-10  # a segment may be too short to show all of its initial state
 
@@ -37,15 +37,25 @@ def find_free_directions(known: Information) -> Array:
     of_basis, state_changes = _find_basis_changes(known, segments, rows)
     if of_basis.size == 0:
         return np.eye(p)
-
-    def states(at: Array) -> Array:
-        z = lags.gather(problem.run(at).signals, rows)
-        return (z[:, lags.is_state] / known.parameters.scale[: lags.states]).ravel()
-
     others = null_space(of_basis.T)
-    steps = _STEP * np.vstack([others, _refit_initial_states(known, unknowns, done) @ others])
-    moved = np.column_stack([states(unknowns + h) - states(unknowns - h) for h in steps.T])
-    return others - of_basis @ np.linalg.lstsq(state_changes, moved / (2 * _STEP))[0]
+    of_theta, of_start = np.hsplit(_differentiate_states(known, done, rows), [p])
+    refitted = _refit_initial_states(known, unknowns, done) @ others
+    refitted = refitted.reshape(len(segments.origins), -1, others.shape[1])
+    owners = np.repeat(segments.bounds.searchsorted(rows, "right") - 1, lags.states)
+    moved = of_theta @ others
+    for segment in np.unique(owners):
+        moved[owners == segment] += of_start[owners == segment] @ refitted[segment]
+    return others - of_basis @ np.linalg.lstsq(state_changes, moved)[0]
+
+
+def _differentiate_states(known: Information, done: Run, rows: Indices) -> Array:
+    """J (rows · states, unknowns) of the states read at `rows`, in θ and the segment's start."""
+    problem, lags = known.problem, known.problem.segments.lags
+    wanted = np.full((len(done.signals), lags.states), np.nan)
+    wanted[rows - 1] = 0.0
+    derivatives = known.parameters.derivatives(known.theta, len(known.theta), problem.segments)
+    blocks = problem.blocks(derivatives, done, states=wanted)
+    return np.vstack([K[cells % lags.n_computed < lags.states, :-1] for K, cells in blocks])
 
 
 def _refit_initial_states(known: Information, unknowns: Array, done: Run) -> Array:
@@ -72,11 +82,20 @@ def _find_basis_changes(
     wanted = np.einsum("oi,tj->toij", into_states, later) - np.einsum("toi,tj->toij", slopes, now)
     wanted = wanted.reshape(len(rows) * lags.n_computed, -1)
     derivatives = _differentiate_map(known, segments, rows)
+    # Both have far more rows than columns, and their triangular factor has the same solution.
+    triangle = _triangular_factor(np.vstack([derivatives.T, wanted.T]).T)
+    derivatives, wanted = np.hsplit(triangle, [derivatives.shape[1]])
     directions = np.linalg.lstsq(derivatives, wanted, rcond=_NEGLIGIBLE)[0]
     _, misfits, axes = np.linalg.svd(wanted - derivatives @ directions, full_matrices=False)
     possible = axes[misfits <= _NEGLIGIBLE * np.sqrt(len(rows))].T
     moved = now @ possible.reshape(lags.states, now.shape[1], possible.shape[1])
     return directions @ possible, moved.swapaxes(0, 1).reshape(len(rows) * lags.states, -1)
+
+
+def _triangular_factor(matrix: Array) -> Array:
+    """R of the QR factorisation, by LAPACK's recursive form, which is quicker for a tall matrix."""
+    size = min(matrix.shape)
+    return np.triu(lapack.dgeqrt(min(size, _PANEL), matrix, overwrite_a=True)[0][:size])
 
 
 def _find_carried_signals(segments: Segments, z: Array, computed: Array) -> tuple[Array, Array]:

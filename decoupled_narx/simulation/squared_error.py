@@ -164,14 +164,21 @@ class SquaredError:
         )
 
     def blocks(
-        self, derivatives: MapDerivatives, done: Run, final_states: Array | None = None
+        self,
+        derivatives: MapDerivatives,
+        done: Run,
+        final_states: Array | None = None,
+        states: Array | None = None,
     ) -> Iterator[Block]:
         """The errors that count, with J in the p columns of `derivatives` and in the state.
 
         Each block is overwritten by the next. `final_states` (segments, states, p + states) is
-        filled with J of the state in which each segment ends.
+        filled with J of the state in which each segment ends. Given errors of the hidden `states`
+        (rows, states), those count as the first outputs.
         """
         errors, lags, layout = self.errors(done), self.segments.lags, self._layout
+        if states is not None:
+            errors = np.hstack([states, errors])
         p = derivatives.mixing.shape[1]
         (rows, n), width = errors.shape, p + len(self._state[0]) + 1
         length = min(max(_BLOCK_ENTRIES // (n * width), 2 * width // n, 1), rows)
