@@ -39,7 +39,8 @@ class _Equations:
         right[self.outputs] = self.misses
         matrix = sparse.csc_array(self.matrix + sparse.diags_array(diagonal))
         try:
-            solution = splu(matrix, permc_spec="NATURAL").solve(right)
+            # Wider panels would each take work space as long as the whole matrix.
+            solution = splu(matrix, permc_spec="NATURAL", panel_size=1, relax=1).solve(right)
         except RuntimeError as error:
             raise np.linalg.LinAlgError(error) from None
         left = self.misses - self.weights * solution[self.outputs]
