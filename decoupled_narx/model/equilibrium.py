@@ -1,5 +1,6 @@
 """The outputs at which a model rests under constant inputs, and where a run starts by default."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -134,6 +135,10 @@ class Balance:
         slopes = self.function.jacobian(self.regressors(y)) @ self._reads
         slopes = np.nan_to_num(slopes * unit / unit[:, None]) - np.eye(len(unit))
         slopes[:, :, self._is_held] = 0
+        with suppress(np.linalg.LinAlgError):
+            inverse = np.linalg.inv(slopes)  # much quicker, and as good if none is singular
+            if (np.linalg.norm(inverse, axis=(1, 2)) < 1 / MARGIN).all():
+                return -unit * np.matvec(inverse, self._drift(y))
         left, sizes, right = np.linalg.svd(slopes)
         inverse = np.where(sizes > MARGIN, 1 / sizes, 0)
         return -unit * np.einsum("pki,pk,pjk,pj->pi", right, inverse, left, self._drift(y))
