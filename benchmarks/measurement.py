@@ -5,12 +5,15 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import Self
 
 from benchmarks.datasets import Dataset, Simulate, score
 
 CACHE = Path(__file__).parent / ".cache"
+
+_TIMING = 1.0  # seconds for which a free run is repeated, to outlast other work on the machine
 
 
 @dataclass(frozen=True)
@@ -50,19 +53,17 @@ class Measurement:
 
 
 def measure(fit: Callable[[], Fitted], dataset: Dataset) -> Measurement:
-    """Time `fit`, score its model, and time its best of three free runs on the longest test."""
+    """Time `fit`, score its model, and time its best free run on the longest test."""
     wall, cpu = time.perf_counter(), time.process_time()
     fitted = fit()
     wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
     errors = score(dataset, fitted.simulate)
     longest = max(dataset.tests.values(), key=lambda test: len(test.y))
 
-    def rate() -> float:
-        start = time.process_time()
-        finished = math.isfinite(longest.error(fitted.simulate))
-        return len(longest.y) / (time.process_time() - start) if finished else math.nan
-
-    best_rate = max(rate() for _ in range(3))
+    run, best_rate = partial(longest.error, fitted.simulate), math.nan
+    if math.isfinite(run()):
+        once = best_seconds(run)
+        best_rate = len(longest.y) / best_seconds(run, max(int(_TIMING / max(once, 1e-3)), 2))
     return Measurement(errors, fitted.n_parameters, fitted.setting, wall, cpu, best_rate)
 
 

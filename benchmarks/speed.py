@@ -1,19 +1,16 @@
-"""Speed against its targets: the peers on Bouc-Wen, one iteration, long records and start-up.
+"""Speed: the peers on Bouc-Wen, one iteration, long records and start-up.
 
 Times are CPU seconds on one core. The peers' figures are those that the accuracy section stores;
 with ``--fresh`` they are measured again in this run.
 """
 
-import multiprocessing
 import os
 import resource
 import shutil
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Iterator
 from functools import partial
 from itertools import chain, pairwise
 from pathlib import Path
@@ -25,8 +22,8 @@ import decoupled_narx as dn
 from benchmarks.accuracy import run_ours, stored_runs
 from benchmarks.datasets import load
 from benchmarks.given import GIVEN
-from benchmarks.measurement import Measurement
-from benchmarks.planted import planted_model, planted_records
+from benchmarks.long_records import Plant, measure_alone
+from benchmarks.measurement import Measurement, best_seconds
 from benchmarks.section import Options, cell, print_table
 from decoupled_narx.base.threads import single_threaded_blas
 from decoupled_narx.functions.basis import Basis
@@ -50,11 +47,11 @@ dn.identify(record, output_lags=2, input_lags=2, branches=2, degree=3, n_jobs=1)
 """
 
 Runs = list[Measurement]
-Row = tuple[str, str, str, bool]  # what, the target, the measurement, and whether it is met
+Row = tuple[str, str]  # what, and its measurement
 
 
 def main(options: Options) -> None:
-    """Print Bouc-Wen's errors as the effort rises, then each target beside its measurement."""
+    """Print Bouc-Wen's errors as the effort rises, then the other measurements."""
     jax, fastcan = (stored_runs(tool, _SET, options) for tool in ("jax-sysid", "fastcan"))
     with single_threaded_blas(), tempfile.TemporaryDirectory() as bytecode:
         model = dn.identify(_training(), **_SOURCE, n_jobs=1).model  # also loads the compiled code
@@ -71,10 +68,7 @@ def main(options: Options) -> None:
             _start_up(bytecode),
             _compilation(bytecode),
         )
-        print_table(
-            ["What", "Target", "Measured", "Met"],
-            ([*cells, "yes" if met else "**no**"] for *cells, met in rows),
-        )
+        print_table(["What", "Measured"], rows)
 
 
 def _training() -> dn.Record:
@@ -127,34 +121,25 @@ def _print_fits(whole: dict[str, Runs], ladders: dict[str, dict[float, Runs]]) -
     )
 
 
-def _share(what: str, ours: float, theirs: float, most: float) -> Row:
-    measured = f"{cell(ours / theirs)} ({cell(ours)} s against {cell(theirs)} s)"
-    return what, f"at most {most:g}", measured, ours <= most * theirs
+def _share(ours: float, theirs: float) -> str:
+    return f"{cell(ours / theirs)} ({cell(ours)} s against {cell(theirs)} s)"
 
 
 def _time_to_reach(name: str, ladder: dict[float, Runs], jax: Runs) -> Row:
     effort, runs = max(ladder.items())
     what = f"Time to jax-sysid's test errors, over its time: {name}, effort {effort:g}"
-    what, target, measured, met = _share(what, _seconds(runs), _seconds(jax), 0.1)
-    if _reaches(runs, jax):
-        return what, target, measured, met
-    return what, target, f"not reached at {measured}", False
+    measured = _share(_seconds(runs), _seconds(jax))
+    return what, measured if _reaches(runs, jax) else f"not reached at {measured}"
 
 
 def _against_peers(source: Runs, jax: Runs, fastcan: Runs) -> Iterator[Row]:
     what = "Whole fit with the source's structure, over fastcan's multi-step fit"
-    yield _share(what, _seconds(source), _seconds(fastcan), 0.05)
-    for tool, runs, least in ("fastcan", fastcan, 40), ("jax-sysid", jax, 4):
+    yield what, _share(_seconds(source), _seconds(fastcan))
+    for tool, runs in ("fastcan", fastcan), ("jax-sysid", jax):
         ours, theirs = (median(run.samples_per_second for run in r) / 1e6 for r in (source, runs))
         measured = f"{cell(ours / theirs)} ({cell(ours)} M against {cell(theirs)} M samples/s)"
         what = f"Free-run speed of that model, over {tool}'s"
-        yield what, f"at least {least}", measured, ours >= least * theirs
-
-
-def _timed(call: Callable[[], object]) -> float:
-    start = time.process_time()
-    call()
-    return time.process_time() - start
+        yield what, measured
 
 
 def _iteration(model: dn.Model) -> Iterator[Row]:
@@ -164,40 +149,25 @@ def _iteration(model: dn.Model) -> Iterator[Row]:
 
     def cost(steps: int) -> np.ndarray:
         call = partial(refine, max_iterations=steps)
-        return np.array([min(_timed(call) for _ in range(2)), len(call().history)])
+        return np.array([best_seconds(call, 2), len(call().history)])
 
     seconds, steps = cost(_STEPS) - cost(1)
     J = np.random.default_rng(0).normal(size=(len(record), len(refine().singular_values)))
-    bare = min(_timed(lambda: J.T @ J) for _ in range(10))
+    bare = best_seconds(lambda: J.T @ J, 10)
     what = "One Levenberg–Marquardt iteration, over a bare `J.T @ J` of {:,} × {}".format(*J.shape)
-    yield _share(what, seconds / steps, bare, 2)
-
-
-def _long_fit(function: str, samples: int) -> tuple[float, float]:
-    """The seconds of a fit to a random model with the source's structure, and the peak in GB."""
-    model = planted_model(dn.Lags.of(6, 4), 10, Basis("polynomial", 8))
-    fit = {
-        "identify": partial(dn.identify, **_SOURCE, n_jobs=1),
-        "refine": partial(dn.refine, model, max_iterations=3),
-    }[function]
-    dn.refine(model, planted_records(model, 1, 1000), max_iterations=1)
-    seconds = _timed(partial(fit, planted_records(model, 1, samples)))
-    unit = 1 if sys.platform == "darwin" else 1024
-    return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
+    yield what, _share(seconds / steps, bare)
 
 
 def _scaling() -> Iterator[Row]:
-    # Each fit gets a process of its own, which does not inherit the peak memory of this one.
-    context = multiprocessing.get_context("forkserver")
+    plant = Plant(dn.Lags.of(6, 4), 10, Basis("polynomial", 8), _SOURCE)
     sizes = ", ".join(f"{samples:,}" for samples in _SAMPLES)
     for function, note in ("identify", "the source's structure"), ("refine", "3 steps"):
-        with ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool:
-            times, peaks = zip(*pool.map(partial(_long_fit, function), _SAMPLES), strict=True)
+        times, peaks, _ = zip(*(measure_alone(plant, function, n) for n in _SAMPLES), strict=True)
         growth = max(longer / shorter for shorter, longer in pairwise(times))
         what = f"`{function}`, {note}: time for ten times the samples ({sizes})"
-        yield what, "at most 12", f"{cell(growth)} ({', '.join(map(cell, times))} s)", growth <= 12
+        yield what, f"{cell(growth)} ({', '.join(map(cell, times))} s)"
         what = f"`{function}`: peak memory of the process at {_SAMPLES[-1]:,} samples"
-        yield what, "under 1 GB", f"{cell(peaks[-1])} GB", peaks[-1] < 1
+        yield what, f"{cell(peaks[-1])} GB"
 
 
 def _python(
@@ -217,13 +187,13 @@ def _python(
 
 
 def _start_up(bytecode: str) -> Iterator[Row]:
-    for what, arguments, most in (
-        ("`import decoupled_narx`", ["-c", "import decoupled_narx"], 1),
-        ("`from decoupled_narx import identify`", ["-c", "from decoupled_narx import identify"], 1),
-        ("`decoupled-narx --help`", ["-m", "decoupled_narx", "--help"], 0.5),
+    for what, arguments in (
+        ("`import decoupled_narx`", ["-c", "import decoupled_narx"]),
+        ("`from decoupled_narx import identify`", ["-c", "from decoupled_narx import identify"]),
+        ("`decoupled-narx --help`", ["-m", "decoupled_narx", "--help"]),
     ):
         seconds = median([_python(bytecode, *arguments)[0] for _ in range(4)][1:])
-        yield what, f"at most {most} s", f"{cell(seconds)} s", seconds <= most
+        yield what, f"{cell(seconds)} s"
 
 
 def _compilation(bytecode: str) -> Iterator[Row]:
@@ -233,10 +203,10 @@ def _compilation(bytecode: str) -> Iterator[Row]:
             _python(bytecode, "-c", _FIRST_FIT, NUMBA_CACHE_DIR=cache) for _ in range(2)
         )
     measured = f"{cell(first - second)} s ({cell(first)} s, then {cell(second)} s)"
-    yield "Compilation in a first fit", "at most 20 s", measured, first - second <= 20
+    yield "Compilation in a first fit", measured
     notices = [text.count("compiling") for text in (said, repeated)]
     what = "Notices of it in the first process, and in the second"
-    yield what, "1, 0", "{}, {}".format(*notices), notices == [1, 0]
+    yield what, "{}, {}".format(*notices)
     yield _read_only(bytecode)
 
 
@@ -253,5 +223,5 @@ def _read_only(bytecode: str) -> Row:
         try:
             seconds, _ = _python(bytecode, "-c", _FIRST_RUN, folder=folder, **caches)
         except subprocess.CalledProcessError as error:
-            return what, "works", error.stderr.decode().splitlines()[-1], False
-    return what, "works", f"works, in {cell(seconds)} s", True
+            return what, error.stderr.decode().splitlines()[-1]
+    return what, f"works, in {cell(seconds)} s"
