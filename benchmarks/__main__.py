@@ -33,7 +33,7 @@ def main() -> None:
         parser.error("--seeds must be at least 1")
     options = Options(tuple(given.sets), tuple(given.tools), given.seeds, given.fresh)
     for section in given.sections or SECTIONS:
-        print(f"## {section.capitalize()}\n", flush=True)
+        print(f"## {section.replace('_', ' ').capitalize()}\n", flush=True)
         importlib.import_module(f"benchmarks.{section}").main(options)
 
 
