@@ -8,7 +8,7 @@ import numpy as np
 
 from decoupled_narx.data.record import Record
 from decoupled_narx.data.statistics import rms
-from decoupled_narx.fitting.stabilization import level_tails
+from decoupled_narx.fitting.tails import level_tails
 from decoupled_narx.fitting.training import Trained, step_work
 from decoupled_narx.selection.affordable import take_for_comparison, take_for_refit
 from decoupled_narx.selection.contest import STEPS, Contender, Contest, rank

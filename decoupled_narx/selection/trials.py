@@ -12,8 +12,8 @@ from decoupled_narx.data.record import Record
 from decoupled_narx.data.statistics import rms
 from decoupled_narx.fitting.objective import TooFewSamplesError
 from decoupled_narx.fitting.pruning import remove_branch
-from decoupled_narx.fitting.stabilization import level_tails
 from decoupled_narx.fitting.structure import Structure
+from decoupled_narx.fitting.tails import level_tails
 from decoupled_narx.fitting.training import Trained, Training
 from decoupled_narx.functions.decoupled import DecoupledFunction, StaticMap
 from decoupled_narx.optimize.solver import Status

@@ -7,7 +7,7 @@ from statsmodels.tsa.statespace.sarimax import SARIMAX
 
 import decoupled_narx as dn
 from benchmarks.noise import FAMILIES, narmax_fit
-from decoupled_narx.fitting.stabilization import excess_radii
+from decoupled_narx.fitting.poles import excess_radii
 
 A, B, C = [1, -1.5, 0.7], [0, 1, 0.5], [1, -1, 0.2]
 U, E = np.random.default_rng(0).normal(size=(2, 2000)) * [[1], [0.3]]
