@@ -64,6 +64,9 @@ ON_RECORDS: Calls = {
     "fit_coupled, quadratic": Subject.coupled,
     "fit_coupled, 20 terms": lambda s: s.coupled(selection="forward", terms=20),
     "refine, 1 step": lambda s: dn.refine(s.model, s.records, max_iterations=1),
+    "refine with keep_zeros, 1 step": lambda s: dn.refine(
+        s.model, s.records, keep_zeros=True, max_iterations=1
+    ),
     "identify, linear": Subject.identify_linear,
     "residuals": lambda s: analysis.residuals(s.model, s.records),
     "residual_tests": lambda s: analysis.residual_tests(s.model, s.records),
@@ -83,6 +86,7 @@ ON_RECORDS: Calls = {
     "plots.step_response": lambda s: _drawn(plots.step_response, s.model, s.records),
     "plots.static_curve": lambda s: _drawn(plots.static_curve, s.model, s.records),
     "`fit`, ARX": Subject.fit_command,
+    "simplify, `simplify`": lambda s: s.command("simplify", s.saved, *s.files, out="small.json"),
     "`simulate`": lambda s: s.command("simulate", s.saved, s.files[0], out="run.csv"),
     "plots.report, `report`": lambda s: s.command("report", s.saved, *s.files, out="report.html"),
 }
@@ -91,6 +95,8 @@ ON_MODELS: Calls = {
     "Model.save": lambda s: s.model.save(s.saved),
     "load": lambda s: dn.load(s.saved),
     "Model.is_bounded": lambda s: replace(s.model).is_bounded,
+    "Model.n_parameters": lambda s: replace(s.model).n_parameters,
+    "plots.block_diagram": lambda s: _drawn(plots.block_diagram, s.model),
     "Model, printed": lambda s: str(s.model),
     "Model.summary": lambda s: s.model.summary(),
     "Model.to_latex": lambda s: s.model.to_latex(),
@@ -117,6 +123,8 @@ ON_MODELS: Calls = {
     "to_control_module": lambda s: export.to_control_module(s.model),
     "`show`": lambda s: s.command("show", s.saved),
     "export.write, `export`": lambda s: s.command("export", s.saved, out="model.c"),
+    "`export` to MATLAB": lambda s: s.command("export", s.saved, out="model.m"),
+    "`export` to an FMU": lambda s: s.command("export", s.saved, out="model.fmu"),
 }
 
 ON_CYCLES: Calls = {
@@ -157,6 +165,12 @@ def _fit_plots(size: int) -> None:
         _drawn(plot, fit)
 
 
+def _differential_equation(size: int) -> object:
+    f = dn.DecoupledFunction([[1], [0], [0]], [[1]], [[0, 0, 0, -0.05]], [[1.6, -0.8, 0.1]])
+    model = dn.Model(dn.Lags.of(2, [1]), f, dt=0.01)
+    return analysis.differential_equation(model, planted_records(model, 1, 100 * 10**size))
+
+
 def _with_states(size: int) -> list[dn.Record]:
     return planted_records(
         planted_model(dn.Lags.of(0, 0, states=size + 1), 2, Basis("tanh")), 1, 1000 * size
@@ -179,6 +193,7 @@ OTHERS: dict[str, Callable[[int], object]] = {
     "fit_coupled, quadratic: 2 or 5 states": lambda size: dn.fit_coupled(
         _with_states(size), states=size + 1, degree=2
     ),
+    "differential_equation: 1,000 or 1,000,000 samples": _differential_equation,
     "Model.from_state_space: 2 or 8 states": lambda size: dn.Model.from_state_space(
         dn.DecoupledFunction.affine(np.eye(2 * size + 1) / 2), 2 * size
     ),

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.polynomial import Polynomial as PowerSeries
 
 from decoupled_narx.base.arrays import Array
+from decoupled_narx.fitting.poles import find_stabilizing_slopes
 from decoupled_narx.functions.branch import Branch
 from decoupled_narx.functions.decoupled import DecoupledFunction
 from decoupled_narx.model import stability
