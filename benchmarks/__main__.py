@@ -7,7 +7,7 @@ import argparse
 import importlib
 from pathlib import Path
 
-from benchmarks.datasets import NAMES
+from benchmarks.datasets import SETS
 from benchmarks.section import TOOLS, Options
 
 SECTIONS = sorted(
@@ -22,16 +22,20 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     add = parser.add_argument
     add("sections", nargs="*", metavar="SECTION", help=", ".join(SECTIONS))
-    add("--sets", nargs="+", choices=NAMES, default=NAMES, metavar="SET", help=", ".join(NAMES))
+    add("--sets", nargs="+", choices=SETS, default=SETS, metavar="SET", help=", ".join(SETS))
     add("--tools", nargs="+", choices=TOOLS, default=TOOLS, metavar="TOOL", help=", ".join(TOOLS))
     add("--seeds", type=int, default=Options.seeds, metavar="N", help="seeds 0 to N - 1 are run")
+    add = parser.add_mutually_exclusive_group().add_argument
     add("--fresh", action="store_true", help="measure again, and replace the stored results")
+    add("--stored", action="store_true", help="print the stored accuracy results, and fit nothing")
     given = parser.parse_args()
     if unknown := sorted(set(given.sections) - set(SECTIONS)):
         parser.error(f"there is no section {unknown[0]!r}; choose from {', '.join(SECTIONS)}")
     if given.seeds < 1:
         parser.error("--seeds must be at least 1")
-    options = Options(tuple(given.sets), tuple(given.tools), given.seeds, given.fresh)
+    if given.stored and given.sections != ["accuracy"]:
+        parser.error("--stored is for the section 'accuracy' alone")
+    options = Options(tuple(given.sets), tuple(given.tools), given.seeds, given.fresh, given.stored)
     for section in given.sections or SECTIONS:
         print(f"## {section.replace('_', ' ').capitalize()}\n", flush=True)
         importlib.import_module(f"benchmarks.{section}").main(options)

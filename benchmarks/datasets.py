@@ -51,7 +51,10 @@ class Trial:
 
 @dataclass(frozen=True)
 class Dataset:
-    """Training records as (u, y) and named tests. An error times `scale` is in `unit`."""
+    """Training records as (u, y) and named tests. An error times `scale` is in `unit`.
+
+    The tests of a `pooled` set share one figure.
+    """
 
     train: list[Signals]
     tests: dict[str, Trial]
@@ -59,12 +62,13 @@ class Dataset:
     unit: str
     scale: float = 1.0
     period: int | None = None
+    pooled: bool = False
 
 
 def load(name: str) -> Dataset:
-    """Read one of the sets in `NAMES`."""
+    """Read one of the sets in `SETS`."""
     if name not in _READERS:
-        raise ValueError(f"there is no data set {name!r}; choose from {', '.join(NAMES)}")
+        raise ValueError(f"there is no data set {name!r}; choose from {', '.join(SETS)}")
     if not os.environ.get("DECOUPLED_NARX_DATA"):
         raise ValueError("set DECOUPLED_NARX_DATA to the folder that holds the public data sets")
     return _READERS[name](Path(os.environ["DECOUPLED_NARX_DATA"]))
@@ -75,7 +79,17 @@ def score(dataset: Dataset, simulate: Simulate) -> dict[str, float]:
 
     `simulate` returns as many rows as `u`, and starts from rest if it is given no outputs.
     """
+    if dataset.pooled:
+        return {"pooled": pooled_error(dataset, simulate)}
     return {name: test.error(simulate) for name, test in dataset.tests.items()}
+
+
+def spreads(dataset: Dataset) -> list[float]:
+    """For each figure of `score`, that of the best constant output."""
+    if dataset.pooled:
+        return [1.0]
+    tests = dataset.tests.values()
+    return [float(test.y[test.scored].std()) if test.y.ndim == 1 else 1.0 for test in tests]
 
 
 def _mat(path: Path, *names: str) -> list[Array]:
@@ -167,11 +181,14 @@ def _measured(root: Path, name: str) -> Dataset:
         )
         init, first, dt = int(file["init"]), int(file["scored_from"]), float(file["dt"])
     trials = {f"test {i}": Trial(u, y, init, first - init) for i, (u, y) in enumerate(tests)}
-    return Dataset(train, trials, None if math.isnan(dt) else dt, "RMSE / std")
+    return Dataset(train, trials, None if math.isnan(dt) else dt, "RMSE / std", pooled=True)
 
 
 def pooled_error(dataset: Dataset, simulate: Simulate) -> float:
-    """The RMSE over the spread, pooled over all tests and averaged over the outputs."""
+    """The RMSE over the spread, pooled over all tests and averaged over the outputs.
+
+    It is infinite if a run diverges.
+    """
     measured, errors = [], []
     for test in dataset.tests.values():
         try:
@@ -180,10 +197,20 @@ def pooled_error(dataset: Dataset, simulate: Simulate) -> float:
             return math.inf
         measured.append(test.y[test.scored])
         errors.append(np.reshape(run, test.y.shape)[test.scored] - measured[-1])
-    rmse = np.sqrt(np.mean(np.concatenate(errors) ** 2, axis=0))
-    return float(np.mean(rmse / np.concatenate(measured).std(axis=0)))
+    with np.errstate(over="ignore"):
+        rmse = np.sqrt(np.mean(np.concatenate(errors) ** 2, axis=0))
+    error = float(np.mean(rmse / np.concatenate(measured).std(axis=0)))
+    return error if math.isfinite(error) else math.inf
 
 
+HEADLINE = (
+    "bouc_wen",
+    "silverbox",
+    "wiener_hammerstein",
+    "cascaded_tanks",
+    "emps",
+    "coupled_electric_drives",
+)
 HYSTERETIC = (
     "friction_damper",
     "friction_damper_semiactive",
@@ -218,6 +245,6 @@ _READERS: dict[str, Callable[[Path], Dataset]] = {
     "dryer": partial(_daisy, name="dryer", u=0, y=1, share=0.7),
     "cstr": partial(_daisy, name="cstr", u=1, y=slice(2, 4), share=0.7),
 }
-NAMES = tuple(_READERS)
 _READERS |= {name: partial(_measured, name=name) for name in MEASURED}
-SMALL = ("soft_robot", "glassfurnace", "dryer2", "dryer", "cstr")
+SETS = tuple(_READERS)
+DEVELOPMENT = tuple(name for name in SETS if name not in HEADLINE)

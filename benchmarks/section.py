@@ -3,22 +3,27 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from benchmarks.datasets import NAMES
+from benchmarks.datasets import SETS
 from benchmarks.peers import PEERS
 
 # The keywords that `identify` is given, by the name of the row.
 OURS: dict[str, dict[str, int]] = {"ours": {}, "linear": {"branches": 0}}
-TOOLS = (*OURS, *PEERS)
+CLASSICAL = "bouc-wen"
+TOOLS = (*OURS, *PEERS, CLASSICAL)
 
 
 @dataclass(frozen=True)
 class Options:
-    """The data sets, tools and number of seeds to run, and whether to ignore stored results."""
+    """The data sets, tools and number of seeds to run.
 
-    sets: tuple[str, ...] = NAMES
+    `fresh` ignores the stored results, and `stored` leaves out whatever is not among them.
+    """
+
+    sets: tuple[str, ...] = SETS
     tools: tuple[str, ...] = TOOLS
     seeds: int = 5
     fresh: bool = False
+    stored: bool = False
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -6,11 +6,9 @@ the first release, which is unpacked from the git history and run here, and with
 
 import io
 import json
-import logging
 import subprocess
 import sys
 import tarfile
-import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import asdict, dataclass
@@ -20,9 +18,9 @@ from statistics import geometric_mean, median
 
 import numpy as np
 
-from benchmarks import development
+from benchmarks import development, searches
 from benchmarks.arx import fit_arx
-from benchmarks.datasets import pooled_error
+from benchmarks.datasets import Dataset, pooled_error
 from benchmarks.measurement import CACHE
 from benchmarks.section import Options, print_table
 
@@ -51,7 +49,7 @@ def main(options: Options) -> None:
     ours: dict[str, Result] = {}
 
     def rows() -> Iterator[list[object]]:
-        for name, own in zip(names, run_each(measure_search, names), strict=True):
+        for name, own in zip(names, run_each(_measure_kept, names), strict=True):
             ours[name] = own
             errors = own.error, own.held_out, release[name].error, linear[name].error
             yield [development.describe(name), *errors, own.seconds, own.structure]
@@ -86,14 +84,20 @@ def print_summary(
 
 def measure_search(name: str, **keywords: object) -> Result:
     """Run whichever `identify` this process imports on the set `name`, with one core."""
+    dataset = development.load(name)
+    return _assess(searches.run(dataset, **keywords), dataset)
+
+
+def _measure_kept(name: str) -> Result:
+    """As `measure_search`, but without repeating a fit that the accuracy section has kept."""
+    kept = searches.recall(name)
+    return _assess(kept, development.load(name)) if kept else measure_search(name)
+
+
+def _assess(search: searches.Search, dataset: Dataset) -> Result:
     import decoupled_narx as dn
 
-    logging.getLogger("decoupled_narx").setLevel(logging.ERROR)
-    dataset = development.load(name)
-    records = [dn.Record(u, y, dataset.dt) for u, y in dataset.train]
-    began = time.process_time()
-    fit = dn.identify(records, n_jobs=1, **keywords)
-    seconds = time.process_time() - began
+    fit, seconds = search.fit, search.cpu_seconds
     error = pooled_error(dataset, lambda u, y_init: fit.model.simulate(u, y_init=y_init))
     inside = [np.array([np.nan])]
     if hasattr(fit.model, "doubt"):
@@ -132,10 +136,7 @@ def _prepare(package: Path | None) -> None:
     """Choose the library, and have its loops compiled before anything is timed."""
     if package:
         sys.path.insert(0, str(package))
-    import decoupled_narx as dn
-
-    u = np.random.default_rng(0).normal(size=300)
-    dn.identify(dn.Record(u, np.tanh(np.convolve(u, [0, 1, 0.5])[:300])), effort=0.1, n_jobs=1)
+    searches.warm_up()
 
 
 def _measure_linear(name: str) -> Result:

@@ -1,17 +1,16 @@
-"""Other identification tools, each run as a subprocess in an environment of their own."""
+"""Other identification tools, each run as a subprocess in an environment apart from ours."""
 
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from benchmarks.datasets import NAMES
+from benchmarks.datasets import SETS
 from benchmarks.measurement import CACHE, Measurement
 
-_REQUIREMENTS = Path(__file__).with_name("requirements.txt")
-_PYTHON = "python3.12"  # the last that jax-sysid allows
 _ONE_THREAD = {
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
@@ -21,19 +20,37 @@ _ONE_THREAD = {
 
 
 @dataclass(frozen=True)
+class Environment:
+    """A file of `requirements` for a `python`. `variable` may name an interpreter that has them."""
+
+    requirements: str
+    python: str
+    variable: str
+
+
+# jax-sysid allows at most Python 3.12 and JAX 0.4.31, and freq-statespace needs a later JAX.
+_COMMON = Environment("requirements.txt", "python3.12", "DECOUPLED_NARX_PEERS")
+_NEW_JAX = Environment("requirements-new-jax.txt", sys.executable, "DECOUPLED_NARX_PEERS_NEW_JAX")
+
+
+@dataclass(frozen=True)
 class Peer:
-    """A module here with ``fit(task, **options)``, the sets it runs on, and how many seeds."""
+    """A module here with ``fit(task, **options)``, the sets it runs on, and where it runs."""
 
     module: str
     options: dict[str, str] = field(default_factory=dict)
-    sets: tuple[str, ...] = NAMES
-    seeds: int = 1
+    sets: tuple[str, ...] = SETS
+    environment: Environment = _COMMON
 
 
 PEERS = {
     "sysidentpy": Peer("sysidentpy_narx"),
     "fastcan": Peer("fastcan_narx"),
-    "jax-sysid": Peer("jax_state_space", seeds=2),
+    "jax-sysid": Peer("jax_state_space"),
+    "freq-statespace": Peer(
+        "frequency_lfr", sets=("bouc_wen", "silverbox", "emps"), environment=_NEW_JAX
+    ),
+    "deepsi": Peer("deepsi_subnet"),
     **{
         kind: Peer("torch_networks", {"kind": kind}, ("soft_robot", "glassfurnace"))
         for kind in ("mlp", "rnn", "lstm", "gru")
@@ -43,10 +60,11 @@ PEERS = {
 
 def run_peer(tool: str, name: str, *, seed: int = 0) -> Measurement:
     """Fit one of `PEERS` afresh on the data set `name`, with one thread."""
+    python = _python(PEERS[tool].environment)
     with tempfile.TemporaryDirectory() as folder:
         result = Path(folder) / "result.json"
         subprocess.run(
-            [_python(), "-m", "benchmarks.peers", tool, name, str(seed), result],
+            [python, "-m", "benchmarks.peers", tool, name, str(seed), result],
             cwd=Path(__file__).parents[2],
             env=os.environ | _ONE_THREAD,
             stdout=subprocess.DEVNULL,
@@ -55,21 +73,20 @@ def run_peer(tool: str, name: str, *, seed: int = 0) -> Measurement:
         return Measurement.read(result)
 
 
-def _python() -> Path:
-    """The interpreter of the peers' environment, which is built when the requirements change.
-
-    ``DECOUPLED_NARX_PEERS`` may name the interpreter of one that is ready.
-    """
-    if ready := os.environ.get("DECOUPLED_NARX_PEERS"):
+def _python(environment: Environment) -> Path:
+    """The interpreter of an environment, which is built when its requirements change."""
+    if ready := os.environ.get(environment.variable):
         return Path(ready)
-    folder = CACHE / "environment"
+    requirements = Path(__file__).with_name(environment.requirements)
+    folder = CACHE / "environments" / requirements.stem
     python = folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
-    installed = folder / _REQUIREMENTS.name
-    if not installed.exists() or installed.read_text() != _REQUIREMENTS.read_text():
-        base = shutil.which(_PYTHON)
+    installed = folder / requirements.name
+    if not installed.exists() or installed.read_text() != requirements.read_text():
+        base = shutil.which(environment.python)
         if base is None:
-            raise SystemExit(f"the peers need {_PYTHON} on the PATH, or DECOUPLED_NARX_PEERS")
+            needed = f"{environment.python} on the PATH, or {environment.variable}"
+            raise SystemExit(f"the peers need {needed}")
         subprocess.run([base, "-m", "venv", "--clear", folder], check=True)
-        subprocess.run([python, "-m", "pip", "install", "-q", "-r", _REQUIREMENTS], check=True)
-        installed.write_text(_REQUIREMENTS.read_text())
+        subprocess.run([python, "-m", "pip", "install", "-q", "-r", requirements], check=True)
+        installed.write_text(requirements.read_text())
     return python

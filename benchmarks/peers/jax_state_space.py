@@ -8,10 +8,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax_sysid.models import LinearModel, Model
-from scipy.optimize import least_squares
 
 from benchmarks.datasets import Array, Signals, Simulate
 from benchmarks.measurement import Fitted
+from benchmarks.peers.jax_runs import state_simulator
 from benchmarks.peers.task import Task
 
 jax.config.update("jax_enable_x64", True)
@@ -96,21 +96,4 @@ def _nonlinear(
 
 
 def _simulator(model: Model) -> Simulate:
-    """A free run, compiled once per length, from the state that best explains `y_init`."""
-    run = jax.jit(lambda x0, u: model.predict(x0, u)[0])
-    slopes = jax.jit(jax.jacfwd(lambda x0, u: run(x0, u).ravel()))
-    prior = 1e-3 * np.eye(model.nx)
-
-    def simulate(u: Array, y_init: Array | None) -> Array:
-        x0 = np.zeros(model.nx)
-        if y_init is not None:
-            first = u[: len(y_init)]
-            x0 = least_squares(
-                lambda x: np.append(np.asarray(run(x, first)) - y_init, prior @ x),
-                x0,
-                jac=lambda x: np.vstack([slopes(x, first), prior]),
-                max_nfev=50,
-            ).x
-        return np.asarray(run(x0, u))
-
-    return simulate
+    return state_simulator(lambda x0, u: model.predict(x0, u)[0], model.nx)

@@ -26,9 +26,14 @@ class Task:
         """The records without the ends that are held out."""
         return [(u[: _cut(y)], y[: _cut(y)]) for u, y in self.records]
 
+    @property
+    def held_out(self) -> list[Signals]:
+        """The last 30% of each record."""
+        return [(u[_cut(y) :], y[_cut(y) :]) for u, y in self.records]
+
     def held_out_error(self, simulate: Simulate) -> float:
-        """The free-run error on the last 30% of each record, scored as a test is."""
-        return self._error(simulate, [(u[_cut(y) :], y[_cut(y) :]) for u, y in self.records])
+        """The free-run error on the ends that are held out, scored as a test is."""
+        return self._error(simulate, self.held_out)
 
     def training_error(self, simulate: Simulate) -> float:
         """The free-run error on the whole records."""
