@@ -20,6 +20,7 @@ jax.config.update("jax_enable_x64", True)
 
 _UNITS = 16
 _DEGREE = 3
+_START_ITERATIONS = 30  # the default of 1,000 takes minutes, long after the loss has levelled off
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ def fit(task: Task) -> Fitted:
     network = fss.static.NeuralNetwork(setting.n_arguments, 1, 1, _UNITS, jax.nn.tanh, task.seed)
     starts = {
         f"degree {_DEGREE}": fss.nonlin.inference_and_learning(
-            linear, data, features, 1, seed=task.seed
+            linear, data, features, 1, max_iter=_START_ITERATIONS, seed=task.seed
         ),
         f"{_UNITS} tanh units": fss.nonlin.connect(linear, network),
     }
