@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from statistics import median
 
 import decoupled_narx as dn
+from benchmarks import searches
 from benchmarks.datasets import Dataset, load, score
 from benchmarks.section import Options, cell, print_table
 from benchmarks.sparse_systems import list_terms, sparse_system
@@ -16,6 +17,7 @@ _PLANTED = 50
 
 def main(options: Options) -> None:
     """Print each seed's models at each tolerance, then how many planted systems are recovered."""
+    searches.warm_up()
     header = ["Set", "Seed", "Tolerance", "Parameters", "Error", "CPU, s", "Named", "Structure"]
     sets = [name for name in _SETS if name in options.sets]
     seeds = range(options.seeds)
@@ -36,9 +38,9 @@ def main(options: Options) -> None:
 def _rows(name: str, seed: int) -> Iterator[list[object]]:
     dataset = load(name)
     records = [dn.Record(u, y, dataset.dt) for u, y in dataset.train]
-    start = time.process_time()
-    large = dn.identify(records, n_jobs=1, seed=seed)
-    yield [name, seed, "", *_describe(large, dataset, time.process_time() - start)]
+    search = (searches.recall(name) if seed == 0 else None) or searches.run(dataset, seed=seed)
+    large = search.fit
+    yield [name, seed, "", *_describe(large, dataset, search.cpu_seconds)]
     for tolerance in _TOLERANCES:
         start = time.process_time()
         small = dn.simplify(large.model, records, tolerance)
