@@ -91,6 +91,8 @@ def headline(model: Definition) -> list[str]:
         parts.append(_counted(len(lags.elements), "memory element", "memory elements"))
     parts.append(_counted(len(lags), "regressor", "regressors"))
     parts.append(_counted(model.n_parameters, "parameter", "parameters"))
+    if model.fixed:
+        parts[-1] += f" and {_counted(len(model.fixed), 'fixed coefficient', 'fixed coefficients')}"
     step = f", dt = {with_unit(model.dt, model.time_unit)}" if model.dt else ""
     fitted = f"; fitted to the {model.loss} error" if model.coverage else ""
     lines = [f"{title}: {signal_flow(model)}{step}", f"{', '.join(parts).capitalize()}{fitted}."]

@@ -20,20 +20,25 @@ _SHOWN = 12  # names in a message
 
 def fix_coefficients(model: Model, fixed: Fixed) -> tuple[StaticMap, frozenset[Coefficient]]:
     """The map of `model` with any values that `fixed` gives, and the places that it names."""
-    values = fixed if isinstance(fixed, Mapping) else dict.fromkeys(fixed)
+    if not isinstance(fixed, Iterable):
+        raise ValueError(f"fixed must be a list of names or a dict of values, not {fixed!r}")
+    values = list(fixed.items() if isinstance(fixed, Mapping) else ((own, None) for own in fixed))
     if not values:
         return model.function, frozenset()
     notation = Notation.of(model)
     f = notation.function  # a coupled map as it is printed, which may be multiplied out
     names = _name_coupled(notation) if f.kind == "coupled" else _name(model)
     places: set[Coefficient] = set()
-    for name, value in values.items():
+    for name, value in values:
         own = _look_up(name, names)
         places.update(own)
         if value is not None:
             if name[1] == "shape":
                 raise ValueError(f"{name} takes no value: it holds the branch as it is")
-            f = _with_value(f, own[0], real_array(value, f"the value of {name}").item())
+            number = real_array(value, f"the value of {name}")
+            if number.size != 1:
+                raise ValueError(f"the value of {name} must be one number, not {value!r}")
+            f = _with_value(f, own[0], number.item())
     return f, frozenset(places)
 
 
@@ -81,6 +86,8 @@ def _look_up(name: Name, names: dict[Name, list[Coefficient]]) -> list[Coefficie
         equations = list(dict.fromkeys(equation for equation, _ in names))
         raise ValueError(f"cannot fix {name}: there is no {name[0]!r}, only {equations}")
     more = " and more" if len(terms) > _SHOWN else ""
+    if "Δ" in str(name[1]) and not any("Δ" in str(term) for term in terms):
+        more += "; model.summary() gives the weights of the lags that make up a difference"
     raise ValueError(f"cannot fix {name}: {name[0]!r} has the terms {terms[:_SHOWN]}{more}")
 
 

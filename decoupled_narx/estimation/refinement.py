@@ -1,8 +1,11 @@
 """Training a given model further, with its structure kept or pruned."""
 
+from dataclasses import replace
+
 from decoupled_narx.base.arrays import magnitude, one_of, whole_number
 from decoupled_narx.base.choices import Loss
 from decoupled_narx.base.threads import single_threaded_blas
+from decoupled_narx.data.excerpts import take_excerpts
 from decoupled_narx.data.record import Record, Records
 from decoupled_narx.estimation.assembly import assemble_model, inherit_units
 from decoupled_narx.estimation.fit import Fit
@@ -15,13 +18,15 @@ from decoupled_narx.fitting.training import Trained, Training
 from decoupled_narx.functions.basis import Basis
 from decoupled_narx.functions.decoupled import StaticMap
 from decoupled_narx.model.pattern import Pattern
-from decoupled_narx.model.stability import find_integrators
+from decoupled_narx.model.stability import find_integrators, is_stable
 from decoupled_narx.narx import Model
 from decoupled_narx.optimize.solver import Status
 from decoupled_narx.simplification.draft import describe_map
+from decoupled_narx.simulation.recursion import DivergenceError
 from decoupled_narx.simulation.running import Simulator
 from decoupled_narx.starts.continuation import Continuation
 
+_SAMPLES = 10_000
 _FEW_STEPS = 30  # with a lower limit, the caller wants only a touch on the model given
 
 
@@ -101,17 +106,37 @@ def refine(
     )
     with single_threaded_blas():
         trained = _train(f, structure, matched, how, shooting)
+        if not (pattern or prune) and _reaches_level_tails(model, matched):
+            # The usual training straightens those tails, and may not win back what that costs.
+            in_place = replace(structure, pattern=Pattern(keeps_zeros=False))
+            rival = in_place.train(f, matched, how, shooting)
+            if rival.error < trained.error:
+                trained, structure = rival, in_place
         if trained.status is Status.DIVERGED:
             model.trace(matched, objective.loss)  # raises, naming the sample, if it can
             raise ValueError(f"the {objective} error overflows; start from a better model")
         if prune:
             trained, structure = prune_map(trained, structure, matched, how)
-        stable, trained = stabilize(trained, structure, matched, how)
+        moves_poles = not pattern or is_stable(model.function.A, lags)
+        stable, trained = stabilize(trained, structure, matched, how, moves_poles=moves_poles)
         refined = assemble_model(stable, matched, trained.seen, objective.loss, pattern)
         kind = str(structure)
         if f.kind == "coupled" or pattern:
             kind = f"{describe_map(stable, lags)}, {objective} loss"
         return Fit.of(inherit_units(refined, model), trained, kind, matched)
+
+
+def _reaches_level_tails(model: Model, records: list[Record]) -> bool:
+    """Whether `records` take a polynomial or a spline of `model` to where its tails level off."""
+    f = model.function
+    if not any(g.family != "tanh" for g in f.branches):
+        return False
+    try:
+        seen = model.trace(take_excerpts(records, _SAMPLES))
+    except DivergenceError:
+        return False
+    x = seen.regressors(seen.rows) @ f.V
+    return any(g.levels_off_at(own) for g, own in zip(f.branches, x.T, strict=True))
 
 
 def _train(

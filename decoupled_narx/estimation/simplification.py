@@ -1,6 +1,5 @@
 """`simplify`: the smallest model that is about as accurate as a given one."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -20,8 +19,8 @@ from decoupled_narx.model.doubt import Doubt, Rival
 from decoupled_narx.narx import Model
 from decoupled_narx.simplification.coordinates import normalize_branches
 from decoupled_narx.simplification.draft import Draft, describe_map
-from decoupled_narx.simplification.judge import EXACT
-from decoupled_narx.simplification.path import SPARSE, list_drafts
+from decoupled_narx.simplification.judge import EXACT, Judge
+from decoupled_narx.simplification.path import SPARSE, follow_path
 from decoupled_narx.simplification.task import Task, make_task
 from decoupled_narx.simulation.accounting import add_account
 from decoupled_narx.simulation.recursion import DivergenceError
@@ -70,17 +69,20 @@ def simplify(model: Model, records: Records, tolerance: float = 0.1, *, clean: b
     one_of(clean, "clean", (True, False))
     with single_threaded_blas():
         task = make_task(model, model.matched(records), clean)
-        drafts = list_drafts(task, limit)
+        judge = Judge.of(task, limit)
+        follow_path(judge)
         refitter = _Refitter(model, task)
         allowed = limit * np.maximum(refitter.measure(model), EXACT * task.scale)
-        passed = [own for own in drafts if own.ratio <= limit and own.size < model.n_parameters]
+        passed = [
+            own for own in judge.drafts if own.ratio <= limit and own.size < model.n_parameters
+        ]
         had_states = model.lags.states > 0  # among equals, the model keeps its family
         passed.sort(key=lambda own: (own.size, (own.lags.states > 0) != had_states, own.ratio))
         for draft in passed:
             smaller, trained = refitter.refit(draft)
             if refitter.is_sound(smaller) and (refitter.measure(smaller) <= allowed).all():
-                return _report(smaller, trained, draft, drafts, refitter, limit)
-        return _report(model, task.trace(task.records), None, drafts, refitter, limit)
+                return _report(smaller, trained, draft, judge, refitter)
+        return _report(model, task.trace(task.records), None, judge, refitter)
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +99,7 @@ class _Refitter:
         for steps in _LAST_STEPS, 0:  # without steps, if they would lose a guarantee
             how = Training(steps, tolerance=3e-4)
             trained = structure.train(start, records, how, False)
-            f, trained = stabilize(trained, structure, records, how)
+            f, trained = stabilize(trained, structure, records, how, moves_poles=task.needs_bound)
             if task.keeps_guarantees(f, lags):
                 break
         if task.is_symmetric:  # what is reported holds for the measurements alone
@@ -142,12 +144,11 @@ def _report(
     model: Model,
     trained: Trained,
     chosen: Draft | None,
-    drafts: Sequence[Draft],
+    judge: Judge,
     refitter: _Refitter,
-    limit: float,
 ) -> Fit:
     """The fit of `model`, which is that of the `chosen` draft, or else the given one."""
-    given, task = refitter.given, refitter.task
+    given, task, limit = refitter.given, refitter.task, judge.limit
 
     def as_trial(own: Model | Draft, size: int, errors: Array, is_chosen: bool) -> Trial:
         error = task.relative(errors)
@@ -155,7 +156,7 @@ def _report(
 
     trials: dict[Draft | None, Trial] = {
         None: as_trial(given, given.n_parameters, task.held_out, chosen is None),
-        **{draft: as_trial(draft, draft.size, draft.held_out, False) for draft in drafts},
+        **{draft: as_trial(draft, draft.size, draft.held_out, False) for draft in judge.drafts},
     }
     reason = (
         f"No smaller model that was tried stays within {limit:.3g} times the given one's error."
@@ -165,7 +166,11 @@ def _report(
         reason = f"Of {given.n_parameters} parameters, {model.n_parameters} are left. {reason}"
     fit = replace(
         SimplifiedFit.of(model, trained, trials[chosen].description, task.unaveraged),
-        validation={"chosen": trials[chosen].error, "given": trials[None].error},
+        validation={
+            "chosen": trials[chosen].error,
+            "given": trials[None].error,
+            "limit": limit * task.relative(judge.reference[:1]),
+        },
         held_out="one-step" if task.splits[0].ahead else "free-run",
         notes=task.notes,
         reason=reason,

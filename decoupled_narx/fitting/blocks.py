@@ -64,8 +64,7 @@ def _linear_block(
 def _filter_block(f: DecoupledFunction, lags: Lags, pattern: Pattern, i: int, z: Array) -> Block:
     """The weights of [z, 1] in s. Its scale and offset are free only if they place the tails."""
     g, free = f.branches[i], pattern.filter_terms(f, lags, i)
-    is_held = any(own.part == "g" and own.row == i for own in pattern.fixed)
-    moves_tails = (math.isfinite(g.edge) or len(g.pieces) > 1) and not is_held
+    moves_tails = (math.isfinite(g.edge) or len(g.pieces) > 1) and not pattern.holds_shape(i)
     has_offset = moves_tails and (g.center != 0 or not pattern.keeps_zeros)
     terms, values = _as_arrays(free, -g.center if has_offset else None, len(lags))
     sizes = np.abs(values) * (z @ terms.T).std(axis=0)
@@ -82,20 +81,16 @@ def _filter_block(f: DecoupledFunction, lags: Lags, pattern: Pattern, i: int, z:
 def _shape_block(
     f: DecoupledFunction, pattern: Pattern, i: int, points: Array, scale: Array
 ) -> Block:
-    """The powers of a polynomial, or the members of a spline, beside its constant and slope.
-
-    Those two are held where they could undo a fixed entry of c or A, or add nothing to them.
-    """
+    """The powers of a polynomial, or the members of a spline, beside its constant and slope."""
     g, unit = f.branches[i], 1 / (np.linalg.norm(f.W[:, i] / scale) or 1.0)
-    has_line = pattern.keeps_zeros and not any(own.part in ("A", "c") for own in pattern.fixed)
     if len(g.pieces) > 1:
         terms, values, roughness = _split_spline(g)
         is_free = np.full(len(values), Coefficient("g", i, 0) not in pattern.fixed)
-        is_free[:2] &= has_line & (values[:2] != 0)
+        is_free[:2] &= pattern.frees_lines & (values[:2] != 0)
         directions, is_constant = unit * np.eye(is_free.sum()), np.arange(len(values)) == 0
         parts = terms[is_free], values[is_free], directions, is_constant[is_free]
         return Block("shape", i, *parts, roughness[is_free])
-    lowest = 1 if g.family == "tanh" else 0 if has_line else 2
+    lowest = 1 if g.family == "tanh" else 0 if pattern.frees_lines else 2
     powers = range(lowest, g.degree + 1)
     free = [k for k in powers if pattern.is_free(Coefficient("g", i, k), g.pieces[0, k])]
     terms, s = np.eye(g.degree + 1)[free], (points @ f.V[:, i] - g.center) / g.scale

@@ -43,10 +43,14 @@ class SparseParameters:
         """The parameters that `pattern` leaves free at the regressors `points`, and the θ of `f`.
 
         In training, branches go straight on past their range. A polynomial whose range holds all
-        the points has no tails at all.
+        the points has no tails at all. Tails stay as they are if they level off within the points,
+        or if the branch's shape is fixed.
         """
-        branches = zip(f.branches, (points @ f.V).T, strict=True)
-        f = replace(f, branches=tuple(_open_tails(g, x) for g, x in branches))
+        branches = [
+            g if pattern.holds_shape(i) else _open_tails(g, points @ f.V[:, i])
+            for i, g in enumerate(f.branches)
+        ]
+        f = replace(f, branches=tuple(branches))
         parameters = cls(f, tuple(list_blocks(f, lags, pattern, points, scale)), scale)
         return parameters, parameters._first_theta
 
@@ -227,7 +231,7 @@ class SparseParameters:
 
 def _open_tails(g: Branch, x: Array) -> Branch:
     """`g` with straight tails, or with none if it is a polynomial whose range holds all of `x`."""
-    if g.family == "tanh":
+    if g.family == "tanh" or g.levels_off_at(x):
         return g
     lower, upper = g.range
     if len(g.pieces) == 1 and lower <= x.min() and x.max() <= upper:

@@ -28,17 +28,23 @@ _PRICE_OF_STABILITY = 1.25  # the linear part is stable
 
 
 def stabilize(
-    trained: Trained, structure: Structure, records: Sequence[Record], how: Training
+    trained: Trained,
+    structure: Structure,
+    records: Sequence[Record],
+    how: Training,
+    *,
+    moves_poles: bool = True,
 ) -> tuple[StaticMap, Trained]:
     """The map with levelling tails and a stable linear part, and the training behind it.
 
-    A coupled map stays as it is. No time limit cuts the training of the poles short.
+    A coupled map stays as it is. Only if it `moves_poles` is the map trained again for
+    stability, and no time limit cuts that short.
     """
     if trained.function.kind == "coupled":
         return trained.function, trained
     how = how.limit(_STEPS)
     f, trained = _widen_polynomials(trained, structure, records, how)
-    if _is_stable(f, structure) or not stability.has_few_poles(structure.lags):
+    if not moves_poles or _is_stable(f, structure) or not stability.has_few_poles(structure.lags):
         return f, trained
     constraint = partial(pole_excess, integrates=bool(structure.integrators))
     how = replace(how, max_iterations=4 * how.max_iterations, constraint=constraint, monitor=None)

@@ -46,7 +46,7 @@ def level_tails_in_place(
     """
     branches = []
     for i, (g, extremes) in enumerate(zip(f.branches, find_extremes(seen, f.V), strict=True)):
-        if g.family == "tanh":
+        if math.isfinite(g.stretch) or pattern.holds_shape(i):  # it was trained with its tails
             branches.append(g)
             continue
         if math.isinf(g.edge):

@@ -87,6 +87,12 @@ class Branch:
         """The value and the slope in s at the centre."""
         return np.append(self.pieces[len(self.pieces) // 2], 0.0)[:2]
 
+    def levels_off_at(self, x: ArrayLike) -> bool:
+        """Whether any of `x` lies where a tail has begun to level off."""
+        return bool(
+            (np.abs(np.subtract(x, self.center)) > self.scale * (self.edge + self.stretch)).any()
+        )
+
     @property
     def n_parameters(self) -> int:
         """How many numbers shape the branch and place its tails, less its constant and slope.

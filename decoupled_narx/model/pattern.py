@@ -57,6 +57,18 @@ class Pattern:
         """Whether a `coefficient` with this `value` may change."""
         return coefficient not in self.fixed and (value != 0 or not self.keeps_zeros)
 
+    def holds_shape(self, branch: int) -> bool:
+        """Whether a coefficient of this `branch`'s function is fixed, which holds its tails too."""
+        return any(own.part == "g" and own.row == branch for own in self.fixed)
+
+    @property
+    def frees_lines(self) -> bool:
+        """Whether the branches' constants and slopes are free.
+
+        They are not where they would add nothing to c and A, or could undo a fixed entry there.
+        """
+        return self.keeps_zeros and not any(own.part in ("A", "c") for own in self.fixed)
+
     def touches(self, branch: int) -> bool:
         """Whether any coefficient of this `branch` is fixed."""
         return any(
@@ -97,10 +109,11 @@ def count_parameters(f: StaticMap, lags: Lags, fixed: frozenset[Coefficient] = f
     if f.A[:s].all() and not (np.abs(f.A[:, :s] - 1) <= _ROUNDING).any():
         count -= s * s + sum(constants[:s])
     for i, g in enumerate(f.branches):
-        count += _count_branch(f, lags, i, pattern)
-        if g.family == "tanh" or pattern.touches(i):
-            continue
         rows = np.flatnonzero(f.W[:, i])
+        if len(rows):
+            count += _count_branch(f, lags, i, pattern)
+        if g.family == "tanh" or pattern.touches(i) or not pattern.frees_lines:
+            continue
         # The branch's constant and slope count unless c and A can stand in for them.
         if g.tangent[0] and not all(constants[row] for row in rows):
             count += 1

@@ -143,6 +143,8 @@ def determined(gram: Array, penalty: Array) -> Array:
 
     Its sum is the effective number of parameters under the penalty.
     """
+    if len(gram) == 0:
+        return np.empty(0)
     unit = np.sqrt(np.maximum(gram.diagonal(), 0) + penalty + np.finfo(float).tiny)
     floor = penalty / unit**2 + RANK_THRESHOLD**2
     return np.clip(

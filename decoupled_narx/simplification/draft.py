@@ -1,6 +1,6 @@
 """A model on its way to being simple, and a proposal for the next one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -66,12 +66,19 @@ class Draft:
         return np.where(np.isnan(points), np.nanmean(points, axis=0), points)
 
     def propose(self, f: DecoupledFunction) -> Proposal:
-        """The proposal of `f` in this draft's states, without the regressors that it ignores."""
+        """The proposal of `f` in this draft's states, without what has no path to an output."""
         lags = self.lags
-        keep = lags.is_state | f.A.any(axis=0) | f.V.any(axis=1)
-        if keep.all() or not keep.any():
+        results = np.arange(lags.n_computed) >= lags.states
+        for _ in range(lags.states + 1):  # each round may find that a further state is read
+            acts = f.W[results].any(axis=0)
+            is_read = f.A[results].any(axis=0) | f.V[:, acts].any(axis=1)
+            results[: lags.states] = is_read[: lags.states]
+        if (is_read.all() and acts.all()) or not is_read.any():
             return Proposal(f, lags, self.seen.initial_states if lags.states else None)
-        return Proposal(f.substitute(np.eye(len(lags))[:, keep]), lags.keeping(keep))
+        branches = [g for g, is_kept in zip(f.branches, acts, strict=True) if is_kept]
+        V, W, A = f.V[is_read][:, acts], f.W[results][:, acts], f.A[results][:, is_read]
+        fewer = replace(lags.keeping(is_read), states=int(is_read[: lags.states].sum()))
+        return Proposal(DecoupledFunction(V, W, branches, A, f.c[results]), fewer)
 
 
 def describe_map(f: StaticMap, lags: Lags) -> str:

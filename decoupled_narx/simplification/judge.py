@@ -100,8 +100,14 @@ class Judge:
                 trained = structure.resume(trained, self.records, how)
             if trained.status is not Status.DIVERGED:
                 has_hope = trained.error < limit * self.training_error
-                how = how.limit(_STEPS // 2 if has_hope else 0)
-                finished, trained = stabilize(trained, structure, self.records, how)
+                how = how.limit(_STEPS // 2)
+                finished, trained = stabilize(
+                    trained,
+                    structure,
+                    self.records,
+                    how,
+                    moves_poles=has_hope and self.task.needs_bound,
+                )
             self.work += trained.work + _SCORING_WORK
             if trained.status is Status.DIVERGED:
                 return None
@@ -118,12 +124,14 @@ class Judge:
             return None
         held_out, errors = _measure(f, lags, self.task.splits)
         ratios = np.nan_to_num(errors / self.reference, nan=0.0, posinf=np.inf)
-        ratio = max(ratios.max(), trained.error / self.training_error)
+        ratio = max(ratios.max(), max(trained.error, EXACT) / self.training_error)
         self.drafts.append(Draft(f, trained, held_out, float(ratio)))
         return self.drafts[-1]
 
     def _goes_on(self, trained: Trained, limit: float) -> bool:
         if trained.status is not Status.ITERATION_LIMIT:
+            return False
+        if trained.error <= EXACT:
             return False
         gain = math.log(trained.history[-1 - _STEPS // 2] / trained.error) * 2
         excess = math.log(trained.error / self.training_error) - math.log(limit)

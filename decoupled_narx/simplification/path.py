@@ -25,7 +25,6 @@ from decoupled_narx.simplification.families import fit_other_family
 from decoupled_narx.simplification.judge import Judge
 from decoupled_narx.simplification.order import propose_fewer_states, propose_shorter_lags
 from decoupled_narx.simplification.shapes import propose_simpler_shapes
-from decoupled_narx.simplification.task import Task
 from decoupled_narx.simplification.weights import propose_fewer_weights, propose_own_slopes
 
 FULL, SPARSE = Pattern(keeps_zeros=False), Pattern()
@@ -36,9 +35,9 @@ _RECOVERY = 1.02  # a draft that is further past the limit will not get within i
 _MOST_THINNING = 3  # thinning seldom divides a draft's size by more
 
 
-def list_drafts(task: Task, limit: float) -> list[Draft]:
-    """All that is tried on the way to the smallest map within `limit`, or until Ctrl-C."""
-    judge, f = Judge.of(task, limit), task.model.function
+def follow_path(judge: Judge) -> None:
+    """Hand `judge` drafts on the way to the smallest map within its limit, or until Ctrl-C."""
+    task, f = judge.task, judge.task.model.function
     with suppress(KeyboardInterrupt):
         if f.kind == "coupled":
             f = decouple_coupled(f, task.trace(judge.records).seen)
@@ -49,7 +48,6 @@ def list_drafts(task: Task, limit: float) -> list[Draft]:
                 _change_family(bold, judge)
             if careful is not bold and careful.size < _MOST_THINNING * judge.smallest:
                 _thin(careful, judge)
-    return judge.drafts
 
 
 def _reduce(draft: Draft, judge: Judge) -> tuple[Draft, Draft]:
@@ -130,7 +128,8 @@ class Stage:
     def simplify_shapes(self, draft: Draft) -> Draft:
         """`draft` with a simpler shape for each branch that has one."""
         for i in range(len(draft.function.branches)):
-            draft = self._take_first(draft, propose_simpler_shapes(draft, i))
+            if i < len(draft.function.branches):  # a step may find that a branch is idle
+                draft = self._take_first(draft, propose_simpler_shapes(draft, i))
         return draft
 
     def _take_first(self, draft: Draft, proposals: Iterable[Proposal]) -> Draft:

@@ -71,6 +71,12 @@ class Task:
         """The model's errors (rows, n) on the held-out samples."""
         return self.splits[0].errors(self.model.function, self.model.lags)
 
+    @property
+    def needs_bound(self) -> bool:
+        """Whether the model has a bound to keep. That of an unstable plant's predictor is none."""
+        is_predictor = self.model.lags.n_inputs > 0 and self.splits[0].ahead
+        return self.model.is_bounded and not is_predictor
+
     def relative(self, errors: Array) -> float:
         """The RMS of `errors` (rows, n), relative to the outputs' spread."""
         return float(np.sqrt(np.nanmean((rms(errors) / self.scale) ** 2)))
@@ -91,7 +97,7 @@ class Task:
 
     def keeps_guarantees(self, f: StaticMap, lags: Lags) -> bool:
         """Whether `f` has a bounded output and dissipates energy, if the model does."""
-        if self.model.is_bounded and not stability.is_bounded(f, lags):
+        if self.needs_bound and not stability.is_bounded(f, lags):
             return False
         return not self.find_wrong_signs(f, lags).any()
 
@@ -121,14 +127,14 @@ def make_task(model: Definition, given: Sequence[Record], clean: bool) -> Task:
         space = Space.of(given, Options(hysteresis=False, loss=objective.loss), None)
         cleaned = clean_records(given, space, "record")
         unaveraged, notes = cleaned.records, list(cleaned.notes)
-    structure = Structure(lags, objective, len(model.function.branches))
+    structure = Structure(lags, objective)
     records, period_notes = average_records(unaveraged, structure)
     records = list(map(Simulator(model).with_start, records))
     notes += period_notes
 
     lead = max(min(default_state_samples(lags), max(map(len, records)) // 8), lags.longest + 1)
-    (split,) = make_splits(records, 1, lead)
-    if not can_train(split.training, split.runs, Structure(lags, objective)):
+    usable = (own for own in make_splits(records, 4, lead) if _is_usable(own, structure))
+    if not (split := next(usable, None)):
         split = split_off(records, records, lead)
         notes.append(NOT_VALIDATED)
     split = replace(split, training=take_excerpts(split.training, _SAMPLES))
@@ -149,3 +155,11 @@ def make_task(model: Definition, given: Sequence[Record], clean: bool) -> Task:
         mirrored = task.trace(add_mirror_images(split.training, lags)).error
         return replace(task, is_symmetric=mirrored < _SYMMETRIC * task.trace(split.training).error)
     return task
+
+
+def _is_usable(split: Split, structure: Structure) -> bool:
+    """Whether `structure` can train on `split`, and each output has samples to score."""
+    if not can_train(split.training, split.runs, structure):
+        return False
+    pairs = zip(split.runs, split.scored_from, strict=True)
+    return not np.isnan(np.vstack([run.outputs[first:] for run, first in pairs])).all(axis=0).any()

@@ -9,6 +9,7 @@ from decoupled_narx.functions.decoupled import DecoupledFunction
 from decoupled_narx.model.pattern import Pattern
 from decoupled_narx.simplification.branches import without_idle_branches
 from decoupled_narx.simplification.draft import Draft, Proposal
+from decoupled_narx.simplification.judge import EXACT
 from decoupled_narx.simplification.surgeon import Quadratic, Surgeon
 
 _SHARE = 0.5  # of what the squared error may still rise, which one batch may take
@@ -21,7 +22,7 @@ def propose_fewer_weights(draft: Draft, limit: float) -> Iterator[Proposal]:
 
     Filters are taken in lags or in differences, whichever lets more weights go.
     """
-    room = draft.trained.problem.segments.count * draft.trained.error**2
+    room = draft.trained.problem.segments.count * max(draft.trained.error, EXACT) ** 2
     room *= (limit / draft.ratio) ** 2 - 1
     surgeons = [Surgeon.of(draft, Pattern())]
     if len(set(draft.lags.channel)) < len(draft.lags):

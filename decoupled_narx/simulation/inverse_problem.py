@@ -104,6 +104,6 @@ class InverseProblem:
         strongest[self.free] = self.last_inputs + size
         held = np.tile(strongest, (2 * length, 1))
         turned = held.copy()
-        turned[length:, self.free[place]] -= 2 * size
+        turned[length:, self.free[place]] -= 1.7 * size  # an even map would not show 2
         change = (self.outputs(turned) - self.outputs(held))[length:]
         return np.nan_to_num(np.abs(change)) / self.output_units

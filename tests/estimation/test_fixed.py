@@ -115,3 +115,30 @@ def test_the_gradient_in_free_coefficients_matches_finite_differences(plant, kin
 def test_bad_requests_are_named(guess, record, options, cause):
     with pytest.raises(ValueError, match=cause):
         dn.refine(guess, record, **options)
+
+
+@pytest.mark.parametrize("amplitude", [0.2, 3])
+def test_a_fixed_shape_keeps_its_range_and_tails(amplitude):
+    square = dn.Branch([0, 0, 1], edge=1, stretch=0.2)
+    model = dn.Model(dn.Lags.of(0, 0), dn.DecoupledFunction([[1]], [[1]], [square], [[0.5]]))
+    u, x = np.linspace(-amplitude, amplitude, 200), np.linspace(-6, 6, 25)
+    fit = dn.refine(model, dn.Record(u, square(u) + u), keep_zeros=True, fixed=[("g1", "shape")])
+    assert fit.model.function.branches[0](x) == pytest.approx(square(x), abs=1e-12)
+    assert fit.model.function.A.item() == pytest.approx(1)
+
+
+@pytest.mark.parametrize("keep_zeros", [False, True])
+def test_data_in_the_level_tails_do_not_spoil_a_true_model(keep_zeros):
+    truth = planted_model()
+    u = 4 * np.random.default_rng(0).normal(size=400)
+    record = dn.Record(u, truth.simulate(u))
+    model = dn.refine(truth, record, keep_zeros=keep_zeros, max_iterations=5).model
+    assert dn.score(model, record).rmse["y"] < 1e-8
+
+
+@pytest.mark.parametrize("name", [("y", "1"), ("y", "u(t-1)"), ("g2", 3)])
+def test_fixing_a_coefficient_lowers_the_count(name):
+    truth = planted_model()
+    fit = dn.refine(truth, planted_record(truth), keep_zeros=True, fixed=[name], max_iterations=0)
+    assert truth.n_parameters - 3 <= fit.model.n_parameters < truth.n_parameters
+    assert "1 fixed coefficient" in str(fit.model)

@@ -199,3 +199,33 @@ def test_bad_arguments_are_named(case):
     unstable = dn.Model(dn.Lags.of(1, 0), dn.DecoupledFunction.affine([[3.0, 1]]))
     with pytest.raises(ValueError, match="diverges"):
         dn.simplify(unstable, planted_record(sparse_system(200)[0], 1000))
+
+
+def test_another_part_is_held_out_if_the_end_has_no_outputs(case):
+    truth, record, large, _ = case
+    y = np.where(np.arange(1000) < 740, record.y, np.nan)
+    fit = dn.simplify(large, replace(record, y=y))
+    assert list_terms(fit.model) == list_terms(truth)
+    assert fit.validation["chosen"] <= fit.validation["limit"]
+
+
+def test_a_record_at_rest_is_no_error(capfd):
+    model = dn.Model(dn.Lags.of(1, 0), dn.DecoupledFunction.affine([[0.5, 1]]))
+    assert dn.simplify(model, dn.Record(np.zeros(200), np.zeros(200))).model.n_parameters <= 2
+    assert capfd.readouterr() == ("", "")
+
+
+def test_a_state_that_nothing_reads_is_dropped():
+    A = [[0.5, 0, 1], [0, 0.8, 1], [1, 0, 0]]
+    model = dn.Model.from_state_space(dn.DecoupledFunction.affine(A), 2)
+    fit = dn.simplify(model, planted_record(model, noise=0.01))
+    assert all(own.model.lags.states < 2 for own in fit.alternatives if own.model is not model)
+
+
+def test_the_predictor_of_an_unstable_plant_is_simplified():
+    reference, noise = np.random.default_rng(0).normal(size=(2, 1000))
+    y = lfilter([0, 1], [1, -0.4], reference) + lfilter([0.01], [1, -0.4], noise)
+    record = dn.Record(reference - 0.8 * y, y)  # y(t) = 1.2 y(t-1) + u(t-1), under feedback
+    large = dn.identify(record, output_lags=3, input_lags=3, branches=1, loss="prediction").model
+    small = dn.simplify(large, record).model
+    assert small.function.A[0] == pytest.approx([1.2, 1], abs=0.01) and not small.branches

@@ -188,3 +188,8 @@ def test_bad_arguments_are_refused():
         with pytest.raises(ValueError, match=message):
             call()
     assert one.invert([]).shape == (0,)
+
+
+def test_an_even_map_is_inverted():
+    model = dn.Model(dn.Lags.of(0, 0), dn.DecoupledFunction([[1]], [[1]], [[0, 0, 1]]))
+    assert model.invert([0.1, 0.2, 0.5]) ** 2 == pytest.approx([0.1, 0.2, 0.5])
