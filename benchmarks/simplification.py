@@ -11,7 +11,7 @@ from benchmarks.section import Options, cell, print_table
 from benchmarks.sparse_systems import list_terms, sparse_system
 
 _SETS = "silverbox", "wiener_hammerstein", "bouc_wen"
-_TOLERANCES = 0.1, 0.4, 0.75
+_TOLERANCES = 0.1, 0.45, 0.75
 _PLANTED = 50
 
 

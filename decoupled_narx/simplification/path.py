@@ -30,7 +30,7 @@ from decoupled_narx.simplification.weights import propose_fewer_weights, propose
 FULL, SPARSE = Pattern(keeps_zeros=False), Pattern()
 
 _SHARE = 0.35  # of the tolerance, on a logarithmic scale
-_FULL_WORK = 0.7  # the part of the budget that drafts with all their weights may take
+_CAREFUL_WORK, _FULL_WORK = 0.25, 0.65  # parts of the budget, by which those stages end
 _RECOVERY = 1.02  # a draft that is further past the limit will not get within it by losing more
 _MOST_THINNING = 3  # thinning seldom divides a draft's size by more
 
@@ -52,14 +52,15 @@ def follow_path(judge: Judge) -> None:
 
 def _reduce(draft: Draft, judge: Judge) -> tuple[Draft, Draft]:
     """`draft` with fewer branches and states: within a part of the tolerance, and within all."""
-    careful, bold = Stage(judge, FULL, judge.limit**_SHARE), Stage(judge, FULL, judge.limit)
+    careful = Stage(judge, FULL, judge.limit**_SHARE, _CAREFUL_WORK)
+    bold = Stage(judge, FULL, judge.limit, _FULL_WORK)
     draft = careful.cycle(draft, [careful.drop_branches, careful.lower_order])
     return draft, bold.cycle(draft, [bold.drop_branches, bold.lower_order])
 
 
 def _thin(draft: Draft, judge: Judge) -> None:
     """Put `draft` in physical coordinates, and give it simple shapes and few weights."""
-    draft = Stage(judge, FULL, judge.limit**_SHARE).simplify_shapes(draft)
+    draft = Stage(judge, FULL, judge.limit**_SHARE, _FULL_WORK).simplify_shapes(draft)
     if judge.spent > 1 or not (modal := judge.train(_in_modes(draft, judge), SPARSE)):
         return
     for limit in judge.limit**_SHARE, judge.limit:
@@ -91,11 +92,15 @@ def _in_modes(draft: Draft, judge: Judge) -> Proposal:
 
 @dataclass(frozen=True, eq=False)
 class Stage:
-    """Steps that train what `pattern` leaves free, within `limit` times the given error."""
+    """Steps that train what `pattern` leaves free, within `limit` times the given error.
+
+    They stop once the part `work` of the budget is spent.
+    """
 
     judge: Judge
     pattern: Pattern
     limit: float
+    work: float = 1.0
 
     def cycle(self, draft: Draft, steps: Sequence[Callable[[Draft], Draft]]) -> Draft:
         """Repeat each of `steps` while it helps, and go round until none of them does."""
@@ -134,8 +139,7 @@ class Stage:
 
     def _take_first(self, draft: Draft, proposals: Iterable[Proposal]) -> Draft:
         """The first of `proposals` that is simpler and within the limit, or else `draft`."""
-        share = 1 if self.pattern.keeps_zeros else _FULL_WORK
-        if self.judge.spent > share or draft.ratio > self.limit * _RECOVERY:
+        if self.judge.spent > self.work or draft.ratio > self.limit * _RECOVERY:
             return draft
         for proposal in proposals:
             trial = self.judge.train(proposal, self.pattern)
