@@ -27,23 +27,24 @@ _START_ITERATIONS = 30  # the default of 1,000 takes minutes, long after the los
 class _Setting:
     """Where each realisation's steady periods start, and the sizes of the model.
 
-    A line of the input counts as excited from the share `excited` of the strongest.
+    The static function has `width` arguments and as many values. A line of the input counts as
+    excited from the share `excited` of the strongest.
     """
 
     starts: Sequence[int]
     period: int
     n_periods: int
     order: int
-    n_arguments: int
+    width: int
     excited: float = 0.5
 
 
 _SETTINGS = {
-    "bouc_wen": _Setting([8_192], 8_192, 4, order=3, n_arguments=2),
+    "bouc_wen": _Setting([8_192], 8_192, 4, order=3, width=2),
     # Each multisine follows 100 zeros and 400 samples of transient.
-    "silverbox": _Setting(range(320, 53_000, 8_692), 8_192, 1, order=2, n_arguments=1),
+    "silverbox": _Setting(range(320, 53_000, 8_692), 8_192, 1, order=2, width=1),
     # One trajectory is repeated almost four times. Its spectrum is far from flat.
-    "emps": _Setting([6_121], 6_240, 3, order=2, n_arguments=1, excited=0.05),
+    "emps": _Setting([6_121], 6_240, 3, order=2, width=1, excited=0.05),
 }
 
 
@@ -53,11 +54,12 @@ def fit(task: Task) -> Fitted:
     u, y = (_periods(signal, setting) for signal in task.records[0])
     data = fss.create_data_object(u, y, 1.0, setting.excited)
     linear = fss.lin.optimize(fss.lin.subspace_id(data, setting.order), data)
-    features = fss.static.basis.Polynomial(setting.n_arguments, _DEGREE, tanh_clip=False)
-    network = fss.static.NeuralNetwork(setting.n_arguments, 1, 1, _UNITS, jax.nn.tanh, task.seed)
+    width = setting.width
+    features = fss.static.basis.Polynomial(width, _DEGREE, tanh_clip=False)
+    network = fss.static.NeuralNetwork(width, width, 1, _UNITS, jax.nn.tanh, task.seed)
     starts = {
         f"degree {_DEGREE}": fss.nonlin.inference_and_learning(
-            linear, data, features, 1, max_iter=_START_ITERATIONS, seed=task.seed
+            linear, data, features, width, max_iter=_START_ITERATIONS, seed=task.seed
         ),
         f"{_UNITS} tanh units": fss.nonlin.connect(linear, network),
     }
