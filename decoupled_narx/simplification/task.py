@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from decoupled_narx.data.statistics import output_scale, rms
 from decoupled_narx.fitting.objective import FREE_RUN, Objective, check_samples
 from decoupled_narx.fitting.structure import Structure
 from decoupled_narx.fitting.symmetry import add_mirror_images
-from decoupled_narx.fitting.training import Trained, Training
+from decoupled_narx.fitting.training import Trained, Training, step_work
 from decoupled_narx.functions.decoupled import StaticMap
 from decoupled_narx.model import stability
 from decoupled_narx.model.definition import Definition
@@ -27,6 +28,7 @@ from decoupled_narx.simulation.running import Simulator
 
 _SAMPLES = 8000  # about the most that a draft trains on
 _LEAST_WORK, _MOST_WORK, _SAMPLES_PER_WORK = 3, 12, 2500
+_FIT_STEPS = 100
 _LOST = 0.8  # a free run with this relative error does not follow the data
 _SYMMETRIC = 1.5  # times its error, within which a model follows the records' mirror images
 
@@ -60,11 +62,16 @@ class Task:
     is_symmetric: bool = False
     notes: tuple[str, ...] = ()
 
-    @property
+    @cached_property
     def budget(self) -> float:
-        """The work allowed, in estimated seconds on one core. It is part of that of `identify`."""
+        """The work allowed, in estimated seconds on one core.
+
+        It is a part of a search's work, or for a large model that of one fit of its structure.
+        """
         samples = sum(record.outputs.size for record in self.records)
-        return min(_LEAST_WORK + samples / _SAMPLES_PER_WORK, _MOST_WORK)
+        rows = sum(map(len, self.splits[0].training))
+        one_fit = _FIT_STEPS * step_work(self.model.lags, rows, self.model.n_parameters)
+        return max(min(_LEAST_WORK + samples / _SAMPLES_PER_WORK, _MOST_WORK), one_fit)
 
     @property
     def held_out(self) -> Array:
