@@ -26,7 +26,8 @@ from decoupled_narx.simulation.recursion import DivergenceError
 from decoupled_narx.simulation.running import Simulator
 from decoupled_narx.starts.continuation import Continuation
 
-_SAMPLES = 10_000
+_IN_PLACE = Pattern(keeps_zeros=False)  # all is free, in the branches' own form
+_SAMPLES, _CLEARLY = 10_000, 1.5
 _FEW_STEPS = 30  # with a lower limit, the caller wants only a touch on the model given
 
 
@@ -105,13 +106,9 @@ def refine(
         magnitude(shrinkage, "shrinkage"),
     )
     with single_threaded_blas():
+        if not (pattern or prune) and _needs_its_tails(model, structure, matched):
+            structure = replace(structure, pattern=_IN_PLACE)
         trained = _train(f, structure, matched, how, shooting)
-        if not (pattern or prune) and _reaches_level_tails(model, matched):
-            # The usual training straightens those tails, and may not win back what that costs.
-            in_place = replace(structure, pattern=Pattern(keeps_zeros=False))
-            rival = in_place.train(f, matched, how, shooting)
-            if rival.error < trained.error:
-                trained, structure = rival, in_place
         if trained.status is Status.DIVERGED:
             model.trace(matched, objective.loss)  # raises, naming the sample, if it can
             raise ValueError(f"the {objective} error overflows; start from a better model")
@@ -126,17 +123,26 @@ def refine(
         return Fit.of(inherit_units(refined, model), trained, kind, matched)
 
 
-def _reaches_level_tails(model: Model, records: list[Record]) -> bool:
-    """Whether `records` take a polynomial or a spline of `model` to where its tails level off."""
-    f = model.function
-    if not any(g.family != "tanh" for g in f.branches):
+def _needs_its_tails(model: Model, structure: Structure, records: list[Record]) -> bool:
+    """Whether `records` reach where the tails of `model` level off, and clearly bear that out.
+
+    The usual training straightens the tails, and may not win back what that costs.
+    """
+    f, excerpts = model.function, take_excerpts(records, _SAMPLES)
+    if all(g.family == "tanh" for g in f.branches):
         return False
     try:
-        seen = model.trace(take_excerpts(records, _SAMPLES))
+        seen = model.trace(excerpts)
     except DivergenceError:
         return False
     x = seen.regressors(seen.rows) @ f.V
-    return any(g.levels_off_at(own) for g, own in zip(f.branches, x.T, strict=True))
+    if not any(g.levels_off_at(own) for g, own in zip(f.branches, x.T, strict=True)):
+        return False
+    straight, level = (
+        own.train(f, excerpts, Training(0), shooting=False).error
+        for own in (structure, replace(structure, pattern=_IN_PLACE))
+    )
+    return straight > _CLEARLY * level
 
 
 def _train(
