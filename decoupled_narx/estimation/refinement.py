@@ -17,7 +17,7 @@ from decoupled_narx.fitting.structure import Structure
 from decoupled_narx.fitting.training import Trained, Training
 from decoupled_narx.functions.basis import Basis
 from decoupled_narx.functions.decoupled import StaticMap
-from decoupled_narx.model.pattern import Pattern
+from decoupled_narx.model.pattern import FULL, Pattern
 from decoupled_narx.model.stability import find_integrators, is_stable
 from decoupled_narx.narx import Model
 from decoupled_narx.optimize.solver import Status
@@ -26,7 +26,6 @@ from decoupled_narx.simulation.recursion import DivergenceError
 from decoupled_narx.simulation.running import Simulator
 from decoupled_narx.starts.continuation import Continuation
 
-_IN_PLACE = Pattern(keeps_zeros=False)  # all is free, in the branches' own form
 _SAMPLES, _CLEARLY = 10_000, 1.5
 _FEW_STEPS = 30  # with a lower limit, the caller wants only a touch on the model given
 
@@ -107,7 +106,7 @@ def refine(
     )
     with single_threaded_blas():
         if not (pattern or prune) and _needs_its_tails(model, structure, matched):
-            structure = replace(structure, pattern=_IN_PLACE)
+            structure = replace(structure, pattern=FULL)
         trained = _train(f, structure, matched, how, shooting)
         if trained.status is Status.DIVERGED:
             model.trace(matched, objective.loss)  # raises, naming the sample, if it can
@@ -140,7 +139,7 @@ def _needs_its_tails(model: Model, structure: Structure, records: list[Record]) 
         return False
     straight, level = (
         own.train(f, excerpts, Training(0), shooting=False).error
-        for own in (structure, replace(structure, pattern=_IN_PLACE))
+        for own in (structure, replace(structure, pattern=FULL))
     )
     return straight > _CLEARLY * level
 

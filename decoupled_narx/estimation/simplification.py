@@ -16,11 +16,12 @@ from decoupled_narx.fitting.noise_levels import add_noise_levels
 from decoupled_narx.fitting.stabilization import stabilize
 from decoupled_narx.fitting.training import Trained, Training
 from decoupled_narx.model.doubt import Doubt, Rival
+from decoupled_narx.model.pattern import SPARSE
 from decoupled_narx.narx import Model
 from decoupled_narx.simplification.coordinates import normalize_branches
 from decoupled_narx.simplification.draft import Draft, describe_map
 from decoupled_narx.simplification.judge import EXACT, Judge
-from decoupled_narx.simplification.path import SPARSE, follow_path
+from decoupled_narx.simplification.path import follow_path
 from decoupled_narx.simplification.task import Task, make_task
 from decoupled_narx.simulation.accounting import add_account
 from decoupled_narx.simulation.recursion import DivergenceError
@@ -33,7 +34,8 @@ def simplify(model: Model, records: Records, tolerance: float = 0.1, *, clean: b
 
     Branches are merged and dropped, hidden states, lags and single weights are dropped, and splines
     become polynomials where those serve. Hidden states get a modal basis. The limit holds for each
-    output, on held-out samples and on all of `records`. A model with a bounded output keeps it.
+    output, on held-out samples and on all of `records`. A model with a bounded output keeps it,
+    unless it only predicts an unstable plant.
 
     Parameters
     ----------
@@ -132,7 +134,7 @@ class _Refitter:
         return np.array([list(own.rmse.values()) for own in scores])
 
     def _doubt(self, draft: Draft) -> Doubt | None:
-        """The held-out errors of `draft`, with the given model as a rival."""
+        """The held-out errors of `draft`, with the given model's rivals, or else itself as one."""
         given = self.given
         if self.task.splits[0].ahead:
             return None

@@ -93,6 +93,9 @@ class Pattern:
         return terms
 
 
+FULL, SPARSE = Pattern(keeps_zeros=False), Pattern()
+
+
 def count_parameters(f: StaticMap, lags: Lags, fixed: frozenset[Coefficient] = frozenset()) -> int:
     """The number of free coefficients of `f`, less those that only choose a scale or a basis.
 

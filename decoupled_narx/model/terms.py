@@ -62,13 +62,11 @@ def spell(weights: Array, lags: Lags) -> list[Spellings]:
     return spellings
 
 
-def fewest_terms(weights: Array, lags: Lags, *, differences: bool = False) -> Terms:
-    """The filter `weights` with each signal in its shorter spelling. Ties go to `differences`."""
+def fewest_terms(weights: Array, lags: Lags) -> Terms:
+    """The filter `weights` with each signal in its shorter spelling. Ties go to lags."""
     terms: Terms = {}
     for in_lags, in_differences in spell(weights, lags):
-        terms |= (
-            shorter(in_differences, in_lags) if differences else shorter(in_lags, in_differences)
-        )
+        terms |= shorter(in_lags, in_differences)
     return terms
 
 

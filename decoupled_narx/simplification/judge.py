@@ -13,7 +13,7 @@ from decoupled_narx.data.statistics import rms
 from decoupled_narx.fitting.stabilization import stabilize
 from decoupled_narx.fitting.training import Trained, Training
 from decoupled_narx.functions.decoupled import DecoupledFunction, StaticMap
-from decoupled_narx.model.pattern import Pattern
+from decoupled_narx.model.pattern import SPARSE, Pattern
 from decoupled_narx.optimize.solver import Status
 from decoupled_narx.selection.splits import Split
 from decoupled_narx.simplification.draft import Draft, Proposal
@@ -98,23 +98,18 @@ class Judge:
                 if not self._goes_on(trained, limit):
                     break
                 trained = structure.resume(trained, self.records, how)
-            if trained.status is not Status.DIVERGED:
-                has_hope = trained.error < limit * self.training_error
-                how = how.limit(_STEPS // 2)
-                finished, trained = stabilize(
-                    trained,
-                    structure,
-                    self.records,
-                    how,
-                    moves_poles=has_hope and self.task.needs_bound,
-                )
-            self.work += trained.work + _SCORING_WORK
             if trained.status is Status.DIVERGED:
+                self.work += trained.work + _SCORING_WORK
                 return None
+            moves_poles = self.task.needs_bound and trained.error < limit * self.training_error
+            finished, trained = stabilize(
+                trained, structure, self.records, how.limit(_STEPS // 2), moves_poles=moves_poles
+            )
+            self.work += trained.work + _SCORING_WORK
             assert finished.kind == "decoupled"
             if (is_wrong := self.task.find_wrong_signs(finished, lags)).any():
                 clipped = replace(finished, A=np.where(is_wrong, 0.0, finished.A))
-                return self._train(Proposal(clipped, lags), Pattern(), limit)
+                return self._train(Proposal(clipped, lags), SPARSE, limit)
             return self._assess(finished, trained)
 
     def _assess(self, f: DecoupledFunction, trained: Trained) -> Draft | None:

@@ -13,7 +13,7 @@ from itertools import chain
 
 from decoupled_narx.fitting.objective import FREE_RUN
 from decoupled_narx.fitting.state_basis import put_origin_at_rest
-from decoupled_narx.model.pattern import Pattern
+from decoupled_narx.model.pattern import FULL, SPARSE, Pattern
 from decoupled_narx.simplification.branches import (
     decouple_coupled,
     propose_fewer_branches,
@@ -26,8 +26,6 @@ from decoupled_narx.simplification.judge import Judge
 from decoupled_narx.simplification.order import propose_fewer_states, propose_shorter_lags
 from decoupled_narx.simplification.shapes import propose_simpler_shapes
 from decoupled_narx.simplification.weights import propose_fewer_weights, propose_own_slopes
-
-FULL, SPARSE = Pattern(keeps_zeros=False), Pattern()
 
 _SHARE = 0.35  # of the tolerance, on a logarithmic scale
 _CAREFUL_WORK, _FULL_WORK = 0.25, 0.65  # parts of the budget, by which those stages end

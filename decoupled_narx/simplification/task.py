@@ -73,7 +73,7 @@ class Task:
         one_fit = _FIT_STEPS * step_work(self.model.lags, rows, self.model.n_parameters)
         return max(min(_LEAST_WORK + samples / _SAMPLES_PER_WORK, _MOST_WORK), one_fit)
 
-    @property
+    @cached_property
     def held_out(self) -> Array:
         """The model's errors (rows, n) on the held-out samples."""
         return self.splits[0].errors(self.model.function, self.model.lags)
